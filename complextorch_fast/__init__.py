@@ -1,0 +1,8 @@
+"""Fast complex-valued neural network layers for PyTorch."""
+
+from complextorch_fast import nn
+from complextorch_fast.runtime.layout import channels_last
+from complextorch_fast.runtime.paths import PathError, explain, force
+
+__version__ = "0.1.0"
+__all__ = ["PathError", "channels_last", "explain", "force", "nn"]

@@ -1,0 +1,9 @@
+"""Complex-valued layers, with the names and arguments of complextorch and of ``torch.nn``."""
+
+from complextorch_fast.nn import functional as functional
+from complextorch_fast.nn.activation import *  # noqa: F403
+from complextorch_fast.nn.conv import *  # noqa: F403
+from complextorch_fast.nn.linear import *  # noqa: F403
+from complextorch_fast.nn.normalization import *  # noqa: F403
+from complextorch_fast.nn.pooling import *  # noqa: F403
+from complextorch_fast.nn.softmax import *  # noqa: F403

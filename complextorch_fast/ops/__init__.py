@@ -1,0 +1,1 @@
+"""One folder per op: its checks and autograd, its PyTorch path and its GPU kernel."""

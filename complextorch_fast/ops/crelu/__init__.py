@@ -1,0 +1,3 @@
+from complextorch_fast.ops.crelu.op import crelu
+
+__all__ = ["crelu"]
