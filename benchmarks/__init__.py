@@ -1,0 +1,1 @@
+"""One benchmark runner for the CPU and the GPU: ``python -m benchmarks --help``."""
