@@ -1,1 +1,3 @@
-__all__: list[str] = []
+from complextorch_fast.ops.norm.functional import batch_norm
+
+__all__ = ["batch_norm"]
