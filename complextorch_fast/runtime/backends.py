@@ -11,6 +11,7 @@ import torch
 
 # Ampere brought the TF32 and bfloat16 tensor cores that the Triton kernels are built on.
 OLDEST_TRITON_CAPABILITY = (8, 0)
+EXTENSION = "complextorch_fast._C"
 
 
 class Backend(NamedTuple):
@@ -29,7 +30,16 @@ def _load(name: str) -> ModuleType | ImportError:
 
 def extension() -> ModuleType:
     """The compiled CUDA C++ module."""
-    return importlib.import_module("complextorch_fast._C")
+    module = _load(EXTENSION)
+    if isinstance(module, ImportError):
+        raise module
+    return module
+
+
+def forget() -> None:
+    """Drop what is known of the extension, so that the next call looks for it again."""
+    for cached in (_load, _extension_declines, _warn_once):
+        cached.cache_clear()
 
 
 def _triton_declines(device: torch.device) -> str | None:
@@ -47,24 +57,35 @@ def _triton_declines(device: torch.device) -> str | None:
     return None
 
 
+@functools.cache
 def _extension_declines(device: torch.device) -> str | None:
-    module = _load("complextorch_fast._C")
+    if device.type == "cuda" and torch.version.hip:
+        return "the CUDA C++ kernels are built for NVIDIA cards"
+    module = _load(EXTENSION)
     if isinstance(module, ImportError):
-        if device.type == "cuda":
-            _warn_of_missing_extension()
-        return f"the CUDA extension cannot be imported ({module})"
-    if device.type != module.device_type:
+        reason = f"the CUDA extension cannot be imported ({module})"
+        remedy = "Reinstall with nvcc on PATH to build it."
+    elif device.type != module.device_type:
         return f"the extension needs a {module.device_type} tensor, and this one is on {device.type}"
-    return None
+    else:
+        with torch.cuda.device(device if device.type == "cuda" else -1):
+            problem = module.device_problem()
+        if not problem:
+            return None
+        reason = (
+            f"the CUDA extension, built for {', '.join(module.architectures)}, cannot run here ({problem})"
+        )
+        remedy = "Reinstall with CUDAARCHS=native and an nvcc no newer than the driver."
+    if device.type == "cuda":
+        _warn_once(
+            f"complextorch_fast: {reason}, so layers that need it take the slower PyTorch path. {remedy}"
+        )
+    return reason
 
 
 @functools.cache
-def _warn_of_missing_extension() -> None:
-    warnings.warn(
-        "complextorch_fast was installed without its CUDA extension, so layers that need it take the slower "
-        "PyTorch path. Reinstall with nvcc on PATH to build it.",
-        stacklevel=2,
-    )
+def _warn_once(message: str) -> None:
+    warnings.warn(message, stacklevel=2)
 
 
 @functools.cache
