@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from benchmarks.case import Work
 from benchmarks.precision import Precision, switches
-from benchmarks.timing import median_seconds
+from benchmarks.timing import least_seconds
 from complextorch_fast.runtime.info import device_name, installed_versions
 
 PACKAGES = ("torch", "triton", "complextorch", "torchcvnn")
@@ -45,8 +45,11 @@ class Ceilings:
         size = 2**16 if self.tiny else 2**28 if self.device.type == "cuda" else 2**25
         source = torch.rand(size, device=self.device)
         target = source.clone()
-        times = median_seconds({"copy": lambda: target.copy_(source)}, self._budget, self.device)
-        return 2 * source.nbytes / times["copy"]
+        return (
+            2
+            * source.nbytes
+            / least_seconds({"copy": lambda: target.copy_(source)}, self._budget, self.device)
+        )
 
     @functools.cache  # noqa: B019
     def operations_per_second(self, precision: Precision) -> float:
@@ -59,7 +62,7 @@ class Ceilings:
         with switches(precision, self.device):
             for call in calls.values():
                 call()
-            return 2 * size**3 / min(median_seconds(calls, self._budget, self.device).values())
+            return 2 * size**3 / least_seconds(calls, self._budget, self.device)
 
     @property
     def _budget(self) -> float:

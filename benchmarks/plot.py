@@ -11,9 +11,7 @@ from benchmarks.tables import speedups
 
 
 def plot(run: Run, path: Path) -> None:
-    groups = {
-        name: list(ratios.values()) for name, rows in run.groups().items() if (ratios := speedups(rows))
-    }
+    groups = {name: list(found.values()) for name, rows in run.groups().items() if (found := speedups(rows))}
     figure = Figure(figsize=(8, 1.3 + 0.36 * len(groups)), layout="constrained")
     axes = figure.subplots()
     for position, ratios in enumerate(groups.values()):
