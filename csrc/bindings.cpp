@@ -39,7 +39,7 @@ struct Define {
 
 PYBIND11_MODULE(_C, module) {
   module.attr("device_type") = CTF_DEVICE_TYPE;
-  module.attr("architectures") = pybind11::tuple(pybind11::str(CTF_ARCHITECTURES).attr("split")());
+  module.attr("architectures") = pybind11::tuple(pybind11::cast(ctf::architectures()));
   const Define def{module};
   ctf::export_device(def);
   ctf::export_norm(def);

@@ -68,18 +68,15 @@ def _extension_declines(device: torch.device) -> str | None:
     elif device.type != module.device_type:
         return f"the extension needs a {module.device_type} tensor, and this one is on {device.type}"
     else:
-        with torch.cuda.device(device if device.type == "cuda" else -1):
+        with torch.cuda.device(device if device.type == "cuda" else -1):  # -1 changes nothing.
             problem = module.device_problem()
         if not problem:
             return None
-        reason = (
-            f"the CUDA extension, built for {', '.join(module.architectures)}, cannot run here ({problem})"
-        )
+        built_for = ", ".join(module.architectures)
+        reason = f"the CUDA extension, built for {built_for}, cannot run on {device} ({problem})"
         remedy = "Reinstall with CUDAARCHS=native and an nvcc no newer than the driver."
     if device.type == "cuda":
-        _warn_once(
-            f"complextorch_fast: {reason}, so layers that need it take the slower PyTorch path. {remedy}"
-        )
+        _warn_once(f"complextorch_fast takes the slower PyTorch path, because {reason}. {remedy}")
     return reason
 
 

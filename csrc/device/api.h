@@ -2,8 +2,12 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace ctf {
+
+// What the kernels were compiled for, such as "sm_90".
+std::vector<std::string> architectures();
 
 // Why this build's kernels cannot run on the current card, or "" if they can.
 std::string device_problem();

@@ -10,6 +10,12 @@ __global__ void probe() {}
 
 }  // namespace
 
+std::vector<std::string> architectures() {
+  std::vector<std::string> names;
+  for (int version : std::vector<int>{__CUDA_ARCH_LIST__}) names.push_back("sm_" + std::to_string(version / 10));
+  return names;
+}
+
 std::string device_problem() {
   cudaFuncAttributes attributes;
   const cudaError_t error = cudaFuncGetAttributes(&attributes, probe);

@@ -41,8 +41,9 @@ KERNEL_FLAGS = [
     *("-march=native", "-fexpensive-optimizations", "-ffp-contract=fast"),
 ]
 BINDING_FLAGS = [
-    *(f"-I{pybind11.get_include()}", f"-I{sysconfig.get_path('include')}"),
-    *('-DCTF_DEVICE_TYPE="cpu"', '-DCTF_ARCHITECTURES=""'),
+    f"-I{pybind11.get_include()}",
+    f"-I{sysconfig.get_path('include')}",
+    '-DCTF_DEVICE_TYPE="cpu"',
 ]
 
 

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <type_traits>
 
+#define __CUDA_ARCH_LIST__
 #define __global__
 #define __device__
 #define __host__
