@@ -33,3 +33,14 @@ def _cast_keeping_kind(cast: Callable[[Tensor], Tensor], tensor: Tensor) -> Tens
     precision = torch.promote_types(single.dtype.to_real(), torch.float32)
     dtype = precision.to_complex() if tensor.is_complex() else precision
     return cast(tensor) if single.dtype == dtype else tensor.to(single.device, dtype)
+
+
+def complex_dtype(dtype: torch.dtype | None) -> torch.dtype:
+    """The dtype of a layer's complex parameters, from its ``dtype`` argument."""
+    if dtype in (None, torch.complex64, torch.float32):
+        return torch.complex64
+    if dtype in (torch.complex128, torch.float64):
+        return torch.complex128
+    raise ValueError(
+        f"dtype must be complex64 or complex128, but got {dtype}; use torch.autocast for 16 bits"
+    )

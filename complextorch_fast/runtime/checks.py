@@ -8,9 +8,13 @@ from torch import Tensor
 COMPLEX_DTYPES = (torch.complex64, torch.complex128)
 
 
-def require_complex(name: str, tensor: Tensor) -> None:
+def require_tensor(name: str, tensor: Tensor) -> None:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"{name} must be a tensor, but got {type(tensor).__name__}")
+
+
+def require_complex(name: str, tensor: Tensor) -> None:
+    require_tensor(name, tensor)
     if tensor.dtype not in COMPLEX_DTYPES:
         raise RuntimeError(f"{name} must be complex64 or complex128, but got {tensor.dtype}")
 

@@ -1,4 +1,4 @@
-"""What every kernel launch needs: the tensor's device made current, its stream, and its index width."""
+"""What every kernel launch needs: the tensor's device made current, its stream, and raw pointers."""
 
 import contextlib
 
@@ -20,11 +20,3 @@ def stream_of(tensor: Tensor) -> int:
 
 def pointer(tensor: Tensor | None) -> int:
     return 0 if tensor is None else tensor.data_ptr()
-
-
-def needs_wide_offsets(*tensors: Tensor) -> bool:
-    """Whether an offset into one of these real tensors can pass 2^31."""
-    return any(
-        sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True)) >= 2**31
-        for tensor in tensors
-    )

@@ -81,7 +81,7 @@ class Operator(Generic[P, R]):
                 self.registered, self._backward_on_real_views, setup_context=self._save, lib=_library
             )
 
-    def fake(self, rule: Callable[P, R]) -> None:
+    def fake(self, rule: Callable[..., R]) -> None:
         """Register the rule that gives the outputs' shapes, dtypes and strides without computing them."""
         torch.library.register_fake(self.registered, self._on_real_views(rule), lib=_library)
 
@@ -133,8 +133,10 @@ class Operator(Generic[P, R]):
 
     def _on_real_views(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def on_real_views(*args: Any) -> Any:
-            result = function(*_convert(as_complex, args, self._complex_inputs))
-            return _unviewed(self._map_outputs(as_real, result))
+            # A dispatch mode switches off lazy conjugation for the ops below it, which then ignore the flag.
+            with torch._C._SetExcludeDispatchKeyGuard(torch._C.DispatchKey.Conjugate, False):
+                result = function(*_convert(as_complex, args, self._complex_inputs))
+                return _unviewed(self._map_outputs(as_real, result))
 
         return on_real_views
 

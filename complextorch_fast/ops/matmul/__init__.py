@@ -1,1 +1,3 @@
-__all__: list[str] = []
+from complextorch_fast.ops.matmul.functional import bilinear, linear, matmul
+
+__all__ = ["bilinear", "linear", "matmul"]

@@ -1,0 +1,113 @@
+"""Convolution on overlapping tiles, with one matrix product for each frequency of a tile.
+
+On short tiles this is Winograd's algorithm with roots of unity for its points, which keeps it well conditioned.
+Complex data wastes no half of the spectrum.
+"""
+
+import math
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from complextorch_fast.ops.conv import dft
+from complextorch_fast.ops.conv.costs import tile_lengths
+from complextorch_fast.ops.conv.geometry import Geometry
+from complextorch_fast.ops.conv.problem import Conv
+from complextorch_fast.ops.conv.products import product
+from complextorch_fast.ops.conv.steps import Steps, fitting
+from complextorch_fast.ops.conv.windows import Windows
+
+
+class Tiles(Steps):
+    """Packed operands are (frequency, group, tile, channel)."""
+
+    def __init__(self, problem: Conv) -> None:
+        super().__init__(problem)
+        g = problem.geometry
+        self.lengths = tile_lengths(g, problem.weight.is_cpu)
+        self.outputs = tuple(
+            (n - span) // s + 1 for n, span, s in zip(self.lengths, g.span, g.stride, strict=True)
+        )
+        self.frequencies = math.prod(self.lengths)
+        self.ones = (1,) * g.rank
+        self.last = dft.uses_matrix(max(self.lengths), problem.weight.is_cpu)
+
+    def piece_size(self) -> tuple[int, int]:
+        g = self.problem.geometry
+        per_tile = self.frequencies * max(g.x_channels, g.y_channels)
+        # With fewer tiles than channels, the products would spend their time reading the weight's spectrum.
+        tiles = max(fitting(self.budget, per_tile), min(g.x_width, g.y_width))
+        first, *others = self._counts(g)
+        strips = fitting(tiles, math.prod(others))
+        return fitting(strips, first), strips * self.outputs[0]
+
+    def _counts(self, g: Geometry) -> tuple[int, ...]:
+        return tuple(-(-size // outputs) for size, outputs in zip(g.y_size, self.outputs, strict=True))
+
+    def _x_tiles(self, g: Geometry) -> Windows:
+        steps = tuple(outputs * stride for outputs, stride in zip(self.outputs, g.stride, strict=True))
+        return Windows(self._counts(g), steps, self.lengths, self.ones, g.padding)
+
+    def _y_tiles(self, g: Geometry) -> Windows:
+        return Windows(self._counts(g), self.outputs, self.outputs, self.ones, (0,) * g.rank)
+
+    def _order(self, rank: int) -> list[int]:
+        """From (N, group, channel, *tile, *point) to (*point, group, N, *tile, channel)."""
+        return [*range(3 + rank, 3 + 2 * rank), 1, 0, *range(3, 3 + rank), 2]
+
+    def _analysed(self, signal: Tensor, tiles: Windows, spacing: tuple[int, ...], g: Geometry) -> Tensor:
+        points = tiles.of(signal, self.last).unflatten(1, (g.groups, -1)).permute(self._order(g.rank))
+        spectra = dft.analyse(points, self.lengths, spacing)
+        return self._for_products(spectra, g).reshape(self.frequencies, g.groups, -1, spectra.shape[-1])
+
+    def _for_products(self, spectra: Tensor, g: Geometry) -> Tensor:
+        return spectra if g.x_width == 1 == g.y_width else dft.transposed_copy(spectra, g.rank)
+
+    def _synthesised(self, spectra: Tensor, tiles: Windows, spacing: tuple[int, ...], g: Geometry) -> Tensor:
+        spectra = spectra.reshape(*self.lengths, g.groups, g.batch, *tiles.count, -1)
+        points = dft.synthesise(spectra, tiles.length, spacing)
+        order = self._order(g.rank)
+        return points.permute([order.index(axis) for axis in range(len(order))]).flatten(1, 2)
+
+    def pack_x(self, x: Tensor, geometry: Geometry) -> Tensor:
+        return self._analysed(x, self._x_tiles(geometry), self.ones, geometry)
+
+    def pack_y(self, y: Tensor, geometry: Geometry) -> Tensor:
+        return self._analysed(y, self._y_tiles(geometry), geometry.stride, geometry)
+
+    @cached_property
+    def spectrum(self) -> Tensor:
+        """The conjugate of the weight's spectrum, scaled for the inverse: (frequency, group, y, x channel)."""
+        g = self.problem.geometry
+        taps = self.weight.flatten(0, 1).movedim(0, -1)
+        scaled = torch.mul(taps.conj(), 1 / self.frequencies, out=taps.new_empty(taps.shape))
+        spectrum = self._for_products(dft.analyse(scaled, self.lengths, g.dilation), g)
+        return spectrum.reshape(self.frequencies, g.groups, g.y_width, g.x_width)
+
+    def make_y(self, x: Tensor, geometry: Geometry) -> Tensor:
+        tiles = self._y_tiles(geometry)
+        points = self._synthesised(_mix(x, self.spectrum.mH), tiles, geometry.stride, geometry)
+        return tiles.added_up(points, geometry.y_size, self.problem.channels_last)
+
+    def make_x(self, y: Tensor, geometry: Geometry) -> Tensor:
+        tiles = self._x_tiles(geometry)
+        points = self._synthesised(_mix(y, self.spectrum), tiles, self.ones, geometry)
+        return tiles.added_up(points, geometry.x_size, self.last)
+
+    def make_weight(self, x: Tensor, y: Tensor, geometry: Geometry) -> Tensor:
+        if geometry.x_width == 1 == geometry.y_width:
+            return torch.linalg.vecdot(y, x, dim=2)
+        return _mix(y.mH, x)
+
+    def finish_weight(self, total: Tensor) -> Tensor:
+        g = self.problem.geometry
+        taps = dft.synthesise(total.reshape(*self.lengths, -1), g.kernel, g.dilation).movedim(-1, 0)
+        gradient = torch.mul(taps.conj(), 1 / self.frequencies, out=taps.new_empty(taps.shape))
+        return gradient.view(self.weight.shape)
+
+
+def _mix(a: Tensor, b: Tensor) -> Tensor:
+    if a.shape[-1] == 1:
+        return a * b
+    return product(a.flatten(0, 1), b.flatten(0, 1)).unflatten(0, a.shape[:2])

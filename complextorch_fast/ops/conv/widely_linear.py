@@ -1,0 +1,37 @@
+"""A convolution whose taps are any real 2x2 matrices, which a complex one followed by whitening becomes."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from complextorch_fast.ops.conv.real import complex_channels, real_channels
+from complextorch_fast.runtime import layout
+from complextorch_fast.runtime.checks import per_axis
+from complextorch_fast.runtime.views import as_real, resolved
+
+
+def widely_linear_conv(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] = 0,
+    dilation: int | Sequence[int] = 1,
+    groups: int = 1,
+) -> Tensor:
+    """``weight`` is real, (out, in / groups, *kernel, 2, 2), and ends in [out part, in part]."""
+    rank = weight.dim() - 4
+    if input.dim() == rank + 1:
+        return widely_linear_conv(input[None], weight, bias, stride, padding, dilation, groups)[0]
+    sizes = [
+        per_axis(*each, rank) for each in (("stride", stride), ("padding", padding), ("dilation", dilation))
+    ]
+    if rank == 1:
+        raised = [(fill, *size) for fill, size in zip((1, 0, 1), sizes, strict=True)]
+        return widely_linear_conv(input.unsqueeze(2), weight.unsqueeze(2), bias, *raised, groups).squeeze(2)
+    blocks = weight.movedim(-2, 1).movedim(2, -2).flatten(-2).flatten(0, 1).movedim(-1, 1)
+    real_bias = None if bias is None else as_real(bias).flatten()
+    real_input = real_channels(resolved(input.to(weight.dtype.to_complex())))
+    output = torch.convolution(real_input, blocks, real_bias, *sizes, False, (0,) * rank, groups)
+    return layout.dense(complex_channels(output), layout.is_channels_last(input))

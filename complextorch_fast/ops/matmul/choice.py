@@ -1,0 +1,36 @@
+"""The strategies of a matrix product, and the rules for choosing among them."""
+
+from collections.abc import Sequence
+
+import torch
+
+from complextorch_fast.ops.matmul import kernel, portable
+from complextorch_fast.ops.matmul.problem import Matmul
+from complextorch_fast.runtime.strategies import Chooser, Strategy
+
+KERNEL = Strategy("gauss", "kernel", lambda problem: (kernel.gauss(problem),))
+GAUSS = Strategy("gauss", "torch", lambda problem: (portable.gauss(problem),))
+BLOCK = Strategy("block", "torch", lambda problem: (portable.block(problem),))
+NATIVE = Strategy("native", "torch", lambda problem: (portable.native(problem),))
+
+# Complex multiplications below which torch's own op has finished before ours has been dispatched.
+SMALL_ON_CPU = 2**22
+SMALL_ON_GPU = 2**27
+
+
+def block_wins_on_cpu(problem: Matmul) -> bool:
+    rows, inner, columns = problem.sizes
+    if problem.input.dtype != torch.complex64 or not portable.has_onednn(problem.input):
+        return False
+    return 4 * rows * inner * columns >= portable.ONEDNN_WORK and min(rows, inner, columns) >= 8
+
+
+def rule(problem: Matmul) -> Sequence[Strategy]:
+    if problem.half is not None:
+        return (BLOCK,)  # In 16 bits, Gauss's subtractions would swamp a small imaginary part.
+    if problem.input.is_cuda:
+        return (KERNEL, BLOCK, NATIVE) if min(problem.sizes) >= 32 else (NATIVE,)
+    return (BLOCK,) if block_wins_on_cpu(problem) else (NATIVE,)
+
+
+chooser = Chooser("matmul", (KERNEL, GAUSS, BLOCK, NATIVE), rule)

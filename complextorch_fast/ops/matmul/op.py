@@ -1,0 +1,67 @@
+"""The registered matrix product. Both of its gradients are the same op, transposed and conjugated."""
+
+import torch
+from torch import Tensor
+
+from complextorch_fast.ops.matmul.choice import chooser
+from complextorch_fast.ops.matmul.problem import Matmul, is_row_major
+from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
+
+
+def multiply(input: Tensor, other: Tensor, bias: Tensor | None, half: torch.dtype | None) -> Tensor:
+    """Lazy conjugates become flags, which cost nothing, where the op's boundary would copy."""
+    if torch.compiler.is_compiling():  # It cannot read a tensor's conjugate bit.
+        return _matmul(input, other, bias, False, False, half)
+    conj_input, conj_other = input.is_conj(), other.is_conj()
+    return _matmul(
+        _conj_if(conj_input, input), _conj_if(conj_other, other), bias, conj_input, conj_other, half
+    )
+
+
+def _conj_if(conjugate: bool, tensor: Tensor) -> Tensor:
+    return tensor.conj() if conjugate else tensor
+
+
+@Operator
+def _matmul(
+    input: Complex,
+    other: Complex,
+    bias: Complex | None,
+    conj_input: bool,
+    conj_other: bool,
+    half: torch.dtype | None,
+) -> Complex:
+    if input.numel() == 0 or other.numel() == 0:
+        output = input.new_zeros(*input.shape[:-1], other.shape[-1])
+        return output if bias is None else output.add_(bias)
+    (output,) = chooser.run(Matmul(_conj_if(conj_input, input), _conj_if(conj_other, other), bias, half))
+    assert output is not None
+    return output
+
+
+@_matmul.fake
+def _(input: Complex, other: Complex, *_: object) -> Complex:
+    return input.new_empty(*input.shape[:-1], other.shape[-1])
+
+
+@_matmul.gradient(keep=("input", "other"))
+def _(call: Call, grad: Tensor) -> Gradients:
+    gradients: Gradients = {}
+    # A conjugated operand's gradient is conjugated too, which flips both flags of the product that gives it.
+    conj_partner = call.conj_input == call.conj_other
+    if "other" in call.needs:
+        gradients["other"] = _like(call.other, call.input.mT, grad, conj_partner, call.conj_other, call.half)
+    if "input" in call.needs:
+        gradients["input"] = _like(call.input, grad, call.other.mT, call.conj_input, conj_partner, call.half)
+    if "bias" in call.needs:
+        gradients["bias"] = grad.sum(0)
+    return gradients
+
+
+def _like(
+    operand: Tensor, a: Tensor, b: Tensor, conj_a: bool, conj_b: bool, half: torch.dtype | None
+) -> Tensor:
+    """``a @ b`` stored as ``operand`` is, so that autograd need not transpose a weight's gradient."""
+    if is_row_major(operand):
+        return _matmul(a, b, None, conj_a, conj_b, half)
+    return _matmul(b.mT, a.mT, None, conj_b, conj_a, half).mT

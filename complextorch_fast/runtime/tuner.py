@@ -1,0 +1,83 @@
+"""Timing a product's candidates on a GPU, once per class of shape, and keeping the fastest that is right."""
+
+import warnings
+from collections.abc import Callable, Hashable, Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from complextorch_fast.runtime.precision import Precision
+
+Run = Callable[[], Sequence[Tensor | None]]
+Timer = Callable[[Run], float]
+
+# Far above rounding at each precision, and far below what a wrong index gives.
+DISAGREEMENT: dict[Precision, float] = {"full": 1e-3, "tf32": 2e-2, "fp16": 2e-2, "bf16": 1e-1}
+_TIMED_RUNS = 3
+
+
+def size_class(size: int) -> int:
+    """Small, middling or large: all that a class of shapes knows of a batch size or a length."""
+    return (size >= 2**9) + (size >= 2**15)
+
+
+def time_on_gpu(run: Run) -> float:
+    """Milliseconds for a few runs, launch overhead included, since that decides among small shapes."""
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    torch.cuda.current_stream().synchronize()
+    start.record()
+    for _ in range(_TIMED_RUNS):
+        run()
+    end.record()
+    end.synchronize()
+    return start.elapsed_time(end)
+
+
+class Tuner:
+    def __init__(self, timer: Timer = time_on_gpu, device_type: str = "cuda") -> None:
+        self._timer = timer
+        self._device_type = device_type
+        self._rankings: dict[Hashable, list[str]] = {}
+        self._warned: set[str] = set()
+
+    def serves(self, input: Tensor) -> bool:
+        """Timing needs a sync, which graph capture forbids, and its outcome can differ between runs."""
+        if input.device.type != self._device_type or torch.are_deterministic_algorithms_enabled():
+            return False
+        return not (input.is_cuda and torch.cuda.is_current_stream_capturing())
+
+    def ranking(self, key: Hashable) -> list[str] | None:
+        return self._rankings.get(key)
+
+    def tune(self, key: Hashable, candidates: Mapping[str, Run], precision: Precision) -> list[str]:
+        """The sound candidates, fastest first. The first one given is the reference for the others."""
+        (trusted, reference), *others = candidates.items()
+        expected = [each for each in reference() if each is not None]
+        scales = [each.abs().max().item() for each in expected]
+        if not all(0 < scale < torch.inf for scale in scales):
+            return [trusted]  # Zeros and NaNs prove nothing, so a later call decides.
+        times = {trusted: self._timer(reference)}
+        for name, run in others:
+            try:
+                if _largest_error(run, expected, scales) <= DISAGREEMENT[precision]:
+                    times[name] = self._timer(run)
+                else:
+                    self._warn(name, f"its result differs from that of {trusted}")
+            except Exception as error:  # Triton's and cuDNN's errors share no narrower base.
+                self._warn(name, f"it failed with {type(error).__name__}: {error}")
+        self._rankings[key] = sorted(times, key=times.__getitem__)
+        return self._rankings[key]
+
+    def _warn(self, name: str, reason: str) -> None:
+        if name not in self._warned:
+            self._warned.add(name)
+            warnings.warn(f"complextorch_fast dropped {name} for this shape: {reason}", stacklevel=2)
+
+
+def _largest_error(run: Run, expected: Sequence[Tensor], scales: Sequence[float]) -> float:
+    results = [each for each in run() if each is not None]
+    errors = [(a - b).abs().max() / scale for a, b, scale in zip(results, expected, scales, strict=True)]
+    return torch.stack(errors).max().item()
+
+
+tuner = Tuner()
