@@ -1,0 +1,87 @@
+"""Reading a pickle of numeric arrays without letting it run code.
+
+The few numpy names that such a pickle calls map to stand-ins that only collect bytes. Numpy's own would
+let a file build an object dtype, and with it arbitrary pointers.
+"""
+
+import pickle
+import re
+from collections.abc import Callable
+from typing import IO, Any
+
+import numpy as np
+
+
+class ForbiddenError(pickle.UnpicklingError):
+    """The pickle asks for something other than numbers, text and containers."""
+
+
+class PickledArray:
+    """Holds an array once the pickle has filled it in."""
+
+    values: np.ndarray
+
+    def __init__(self, *_: Any) -> None:
+        self.values = np.empty(0)
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        shape, dtype, is_fortran, data = state[-4:]
+        self.values = _from_buffer(data, dtype, shape, "F" if is_fortran else "C").values
+
+
+class _Dtype:
+    def __init__(self, code: str | bytes, *_: Any) -> None:
+        if not re.fullmatch(r"[iufcSU]\d+", text(code)):
+            raise ForbiddenError(f"it holds values of type {text(code)!r}, which are not numbers or text")
+        self.dtype = np.dtype(text(code))
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.dtype = self.dtype.newbyteorder(">" if text(state[1]) == ">" else "<")
+
+
+def _from_buffer(data: Any, dtype: _Dtype, shape: Any, order: Any, axes: Any = None) -> PickledArray:
+    array = PickledArray()
+    values = np.frombuffer(data, dtype.dtype).reshape(shape, order="C" if axes else order)
+    array.values = values.transpose(axes) if axes else values
+    return array
+
+
+def _scalar(dtype: _Dtype, data: bytes) -> Any:
+    return np.frombuffer(data, dtype.dtype).item()
+
+
+def _encode(characters: str, _: str) -> bytes:
+    """Python 3 writes bytes as Latin-1 text under the old protocols."""
+    return characters.encode("latin1")
+
+
+_ALLOWED: dict[str, Callable[..., Any]] = {
+    "numpy.ndarray": PickledArray,
+    "numpy.dtype": _Dtype,
+    "_codecs.encode": _encode,
+    **{
+        f"numpy.{core}.{name}": stand_in
+        for core in ("core", "_core")
+        for name, stand_in in (
+            ("multiarray._reconstruct", PickledArray),
+            ("multiarray.scalar", _scalar),
+            ("numeric._frombuffer", _from_buffer),
+        )
+    },
+}
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if (path := f"{module}.{name}") not in _ALLOWED:
+            raise ForbiddenError(f"it refers to {path!r}, which a file of arrays does not need")
+        return _ALLOWED[path]
+
+
+def load(file: IO[bytes]) -> Any:
+    """The pickled value, with each array as a :class:`PickledArray` and Python 2's strings as bytes."""
+    return _Unpickler(file, encoding="bytes").load()
+
+
+def text(value: str | bytes) -> str:
+    return value.decode("latin1") if isinstance(value, bytes) else value

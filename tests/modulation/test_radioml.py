@@ -1,0 +1,144 @@
+import bz2
+import os
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from complextorch_fast.modulation import DataError, load_radioml
+
+
+def cell(frames=2, samples=8, seed=0):
+    return np.random.default_rng(seed).standard_normal((frames, 2, samples)).astype(np.float32)
+
+
+def expected_frames(*cells):
+    pairs = torch.from_numpy(np.concatenate(cells).astype(np.float64))
+    frames = torch.complex(pairs[:, 0], pairs[:, 1])
+    return (frames / frames.abs().square().mean(1, keepdim=True).sqrt()).to(torch.complex64)
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, protocol=4):
+        path = tmp_path / "frames.pkl"
+        path.write_bytes(content if isinstance(content, bytes) else pickle.dumps(content, protocol))
+        return load_radioml(path)
+
+    return load
+
+
+@pytest.mark.parametrize("protocol", range(6))
+@pytest.mark.parametrize("name", [str, str.encode, np.str_, np.bytes_])
+@pytest.mark.parametrize("snr", [int, float, np.int64])
+def test_python_3_forms_with_unequal_cells(load, protocol, name, snr):
+    cells = {("QPSK", 2): cell(3, seed=1), ("8PSK", 18): cell(1, seed=2), ("QPSK", -20): cell(2, seed=3)}
+    data = load({(name(key[0]), snr(key[1])): value for key, value in cells.items()}, protocol)
+    assert data.classes == ("8PSK", "QPSK")
+    assert data.labels.tolist() == [0, 1, 1, 1, 1, 1]
+    assert data.snr.tolist() == [18, -20, -20, 2, 2, 2]
+    assert not data.synthetic
+    torch.testing.assert_close(data.frames, expected_frames(*(cells[key] for key in sorted(cells))))
+
+
+@pytest.mark.parametrize(
+    "string",
+    [lambda raw: b"S" + repr(raw)[1:].encode() + b"\n", lambda raw: b"U" + bytes([len(raw)]) + raw],
+    ids=["text", "binary"],
+)
+def test_python_2_forms(load, string):
+    frames = cell()
+    dtype = b"cnumpy\ndtype\n(%bI0\nI1\ntR(I3\n%bNNNI-1\nI-1\nI0\ntb" % (string(b"f4"), string(b"<"))
+    array = b"cnumpy.core.multiarray\n_reconstruct\n(cnumpy\nndarray\n(I0\nt%btR" % string(b"b")
+    state = b"(I1\n(I2\nI2\nI8\nt%bI00\n%btb" % (dtype, string(frames.tobytes()))
+    data = load(b"(d(%bI-4\nt%b%bs." % (string(b"WBFM"), array, state))
+    assert (data.classes, data.snr.tolist()) == (("WBFM",), [-4, -4])
+    torch.testing.assert_close(data.frames, expected_frames(frames))
+
+
+STORAGES = {
+    "big-endian": lambda frames: frames.astype(">f4"),
+    "double": lambda frames: frames.astype(np.float64),
+    "fortran": np.asfortranarray,
+    "interleaved": lambda frames: frames.transpose(0, 2, 1).copy().transpose(0, 2, 1),
+    "tiny": lambda frames: frames * np.float32(1e-30),
+    "huge": lambda frames: frames.astype(np.float64) * 1e300,
+}
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+@pytest.mark.parametrize("storage", STORAGES)
+def test_storage_and_scale_do_not_matter(load, storage, protocol):
+    data = load({("A", 0): STORAGES[storage](cell(3))}, protocol)
+    torch.testing.assert_close(data.frames, expected_frames(cell(3)))
+
+
+def test_a_silent_frame_stays_zero(load):
+    assert not load({("A", 0): 0 * cell()}).frames.any()
+
+
+@pytest.mark.parametrize("protocol", [0, 2, 5])
+def test_every_truncation_is_named(load, protocol):
+    whole = pickle.dumps({("A", 0): cell(1, 2)}, protocol)
+    for length in range(1, len(whole)):
+        with pytest.raises(DataError, match="truncated"):
+            load(whole[:length])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "is empty"),
+        (b"time,i,q\n0,1,2\n", "not a pickle"),
+        (bz2.compress(b"frames"), "bzip2 archive"),
+        (b"\x89HDF\r\n\x1a\n", "HDF5"),
+        ([cell()], "holds a list"),
+        (cell(), "holds an array"),
+        ({}, "no frames"),
+        ({("A", 0): cell(0)}, "no frames"),
+        ({"A": cell()}, r"not a \(class, SNR\) pair"),
+        ({("A", 0.5): cell()}, "whole dB"),
+        ({("A", np.nan): cell()}, "whole dB"),
+        ({("A", 0): cell(), (b"A", 0): cell()}, "twice"),
+        ({("A", 0): [1.0]}, "not an array of real numbers"),
+        ({("A", 0): cell().astype(np.complex64)}, "not an array of real numbers"),
+        ({("A", 0): cell().astype(object)}, "not numbers or text"),
+        ({("A", 0): np.zeros(2, [("field", object)])}, "not numbers or text"),
+        ({("A", 0): cell().transpose(0, 2, 1)}, r"shape \(2, 8, 2\)"),
+        ({("A", 0): cell(), ("B", 0): cell(samples=9)}, "differ in length"),
+        ({("A", 0): cell(), ("B", 2): cell() * np.nan}, r"\('B', 2\) hold values that are not finite"),
+        ({("A", 0): cell() * np.inf}, "not finite"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_cause(load, content, cause):
+    with pytest.raises(DataError, match=rf"frames\.pkl: .*{cause}"):
+        load(content)
+
+
+def test_a_missing_file(tmp_path):
+    with pytest.raises(DataError, match="No such file"):
+        load_radioml(tmp_path / "absent.pkl")
+
+
+def test_a_file_cannot_run_code(load, tmp_path):
+    class MakesFolder:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "made"),)
+
+    with pytest.raises(DataError, match="mkdir"):
+        load({("A", 0): MakesFolder()})
+    assert not (tmp_path / "made").exists()
+
+
+@given(st.data())
+def test_a_damaged_byte_gives_finite_frames_or_a_data_error(load, data):
+    damaged = bytearray(pickle.dumps({("A", 0): cell(1, 2)}, 2))
+    damaged[data.draw(st.integers(0, len(damaged) - 1))] = data.draw(st.integers(0, 255))
+    try:
+        frames = load(bytes(damaged)).frames
+    except DataError:
+        return
+    assert frames.isfinite().all()
