@@ -1,0 +1,96 @@
+"""Batch norm that treats the real and imaginary parts as unrelated."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from complextorch_fast.nn import functional as F
+from complextorch_fast.nn.module import Module, _cast_keeping_kind
+from complextorch_fast.nn.normalization.batch import FORMS
+from complextorch_fast.nn.normalization.state import (
+    Device,
+    check_input,
+    count_batch,
+    next_momentum,
+    reads_statistics,
+    real_dtype,
+)
+
+REAL_NORMS = {1: nn.BatchNorm1d, 2: nn.BatchNorm2d, 3: nn.BatchNorm3d}
+STATISTICS = ("running_mean", "running_var")
+
+
+class _NaiveBatchNorm(Module):
+    """``bn_r`` and ``bn_i`` hold the state of each part, and one real batch norm runs both."""
+
+    _spatial_axes: int
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Device = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self.num_features = num_features
+        arguments = (num_features, eps, momentum, affine, track_running_stats, device, real_dtype(dtype))
+        self.bn_r = REAL_NORMS[self._spatial_axes](*arguments)
+        self.bn_i = REAL_NORMS[self._spatial_axes](*arguments)
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
+        # Left to themselves, the real norms would become complex under .to(torch.complex128).
+        for part in (self.bn_r, self.bn_i) if recurse else ():
+            part._apply(lambda tensor: _cast_keeping_kind(fn, tensor))
+        return self
+
+    def forward(self, input: Tensor) -> Tensor:
+        check_input(input, *FORMS[self._spatial_axes], self.num_features)
+        real, imaginary = parts = self.bn_r, self.bn_i
+        if not all(type(part) is REAL_NORMS[self._spatial_axes] for part in parts) or _settings(
+            real
+        ) != _settings(imaginary):
+            # One was replaced or set up apart, as by torch's SyncBatchNorm converter.
+            return torch.complex(real(input.real), imaginary(input.imag))
+
+        mean, var = (self._paired(name) if reads_statistics(real) else None for name in STATISTICS)
+        training = real.training or mean is None
+        weight, bias = self._paired("weight"), self._paired("bias")
+        output = F.naive_batch_norm(input, mean, var, weight, bias, training, next_momentum(real), real.eps)
+        if training and mean is not None and var is not None and input.numel():
+            for part, *statistics in zip(parts, mean.unbind(1), var.unbind(1), strict=True):
+                for name, values in zip(STATISTICS, statistics, strict=True):
+                    getattr(part, name).copy_(values)
+                count_batch(part)
+        return output
+
+    def _paired(self, name: str) -> Tensor | None:
+        real, imaginary = getattr(self.bn_r, name), getattr(self.bn_i, name)
+        return None if real is None else torch.stack([real, imaginary], dim=1)
+
+
+def _settings(part: nn.modules.batchnorm._BatchNorm) -> tuple[object, ...]:
+    return part.training, part.eps, part.momentum, part.affine, part.track_running_stats
+
+
+class NaiveBatchNorm1d(_NaiveBatchNorm):
+    """``batch_norm(x) + j batch_norm(y)`` of (N, C) or (N, C, L)."""
+
+    _spatial_axes = 1
+
+
+class NaiveBatchNorm2d(_NaiveBatchNorm):
+    """``batch_norm(x) + j batch_norm(y)`` of (N, C, H, W)."""
+
+    _spatial_axes = 2
+
+
+class NaiveBatchNorm3d(_NaiveBatchNorm):
+    """``batch_norm(x) + j batch_norm(y)`` of (N, C, D, H, W)."""
+
+    _spatial_axes = 3
