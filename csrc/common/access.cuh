@@ -4,6 +4,8 @@
 #include <cuda_runtime.h>
 
 #include <cstdint>
+#include <cstring>
+#include <type_traits>
 
 namespace ctf {
 
@@ -27,6 +29,16 @@ __device__ __forceinline__ Pack<T, N> load(const T* address) {
 template <int N, class T>
 __device__ __forceinline__ void store(T* address, const Pack<T, N>& pack) {
   *reinterpret_cast<Pack<T, N>*>(address) = pack;
+}
+
+// For global memory only. Unlike `store`, nvcc cannot split it to share code with a narrower branch.
+template <int N, class T>
+__device__ __forceinline__ void store_global(T* address, const Pack<T, N>& pack) {
+  using Wide = std::conditional_t<sizeof pack == 16, float4, float2>;
+  static_assert(sizeof(Wide) == sizeof pack, "packs of 8 or 16 bytes");
+  Wide wide;
+  memcpy(&wide, &pack, sizeof pack);
+  __stwb(reinterpret_cast<Wide*>(address), wide);
 }
 
 // Whether every pointer allows 16-byte accesses. A null one does.

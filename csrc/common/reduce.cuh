@@ -18,6 +18,7 @@ struct Sum {
   __device__ __forceinline__ T operator()(const T& a, const T& b) const {
     return a + b;
   }
+  __device__ __forceinline__ float2 operator()(float2 a, float2 b) const { return {a.x + b.x, a.y + b.y}; }
 };
 
 __device__ __forceinline__ int thread_rank() {

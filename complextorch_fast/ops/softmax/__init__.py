@@ -1,1 +1,3 @@
-__all__: list[str] = []
+from complextorch_fast.ops.softmax.functional import softmax
+
+__all__ = ["softmax"]

@@ -143,6 +143,11 @@ T __ldg(const T* address) {
 }
 
 template <class T>
+void __stwb(T* address, T value) {
+  *address = value;
+}
+
+template <class T>
 T min(T a, T b) {
   if constexpr (std::is_floating_point_v<T>) return fmin(a, b);
   return b < a ? b : a;

@@ -1,0 +1,152 @@
+"""The split, phase and magnitude softmaxes: their ops and their gradients.
+
+Each saves one tensor of its input's size. The split softmax saves its output; the two polar ones save their
+input, and find the probabilities again.
+"""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from complextorch_fast.ops.softmax import kernel, portable
+from complextorch_fast.ops.softmax.passes import Pass
+from complextorch_fast.runtime.backends import CUDA
+from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
+from complextorch_fast.runtime.paths import takes_kernel
+
+REAL = {torch.complex64: torch.float32, torch.complex128: torch.float64}
+
+
+def _run(
+    step: Pass, dim: int, result: Tensor, first: Tensor, grad: Tensor | None, mask: Tensor | None
+) -> Tensor:
+    """Fill ``result``. Both paths see the axes in its memory order, so any dense layout costs no copy."""
+    path = kernel if takes_kernel("softmax", CUDA, first) else portable
+    if not result.numel():
+        return result
+    if mask is not None:
+        mask = mask[(None,) * (first.dim() - mask.dim())]
+    target = result
+    if not result.is_contiguous():
+        order = sorted(range(result.dim()), key=result.stride, reverse=True)
+        dim, target, first = order.index(dim), result.permute(order), first.permute(order)
+        grad, mask = (None if each is None else each.permute(order) for each in (grad, mask))
+    path.run(step, dim, target, first.contiguous(), None if grad is None else grad.contiguous(), mask)
+    return result
+
+
+def _real_like(input: Tensor) -> Tensor:
+    return torch.empty_like(input, dtype=REAL[input.dtype])
+
+
+@Operator
+def _split_softmax(input: Complex, mask: Tensor | None, dim: int) -> Complex:
+    return _run(Pass.SPLIT, dim, torch.empty_like(input), input, None, mask)
+
+
+@Operator
+def _phase_softmax(input: Complex, mask: Tensor | None, dim: int) -> Complex:
+    return _run(Pass.PHASE, dim, torch.empty_like(input), input, None, mask)
+
+
+@Operator
+def _magnitude_softmax(input: Complex, mask: Tensor | None, dim: int) -> Tensor:
+    return _run(Pass.MAGNITUDE, dim, _real_like(input), input, None, mask)
+
+
+@Operator
+def _split_softmax_backward(output: Complex, grad: Complex, dim: int) -> Complex:
+    return _run(Pass.SPLIT_BACKWARD, dim, torch.empty_like(output), output, grad, None)
+
+
+@Operator
+def _phase_softmax_backward(input: Complex, grad: Complex, mask: Tensor | None, dim: int) -> Complex:
+    return _run(Pass.PHASE_BACKWARD, dim, torch.empty_like(input), input, grad, mask)
+
+
+@Operator
+def _magnitude_softmax_backward(input: Complex, grad: Tensor, mask: Tensor | None, dim: int) -> Complex:
+    return _run(Pass.MAGNITUDE_BACKWARD, dim, torch.empty_like(input), input, grad, mask)
+
+
+OPS = {"split": _split_softmax, "phase": _phase_softmax, "magnitude": _magnitude_softmax}
+
+_magnitude_softmax.fake(lambda input, *_: _real_like(input))
+for _op in (
+    _split_softmax,
+    _phase_softmax,
+    _split_softmax_backward,
+    _phase_softmax_backward,
+    _magnitude_softmax_backward,
+):
+    _op.fake(lambda first, *_: torch.empty_like(first))
+
+
+# Autograd sums a mask's gradient over the axes along which it was broadcast.
+@_split_softmax.gradient(keep=(0,))
+def _(call: Call, grad: Tensor) -> Gradients:
+    grad_input = _split_softmax_backward(call.outputs[0], grad, call.dim)
+    return {"input": grad_input, "mask": grad_input.real + grad_input.imag if "mask" in call.needs else None}
+
+
+@_phase_softmax.gradient(keep=("input", "mask"))
+def _(call: Call, grad: Tensor) -> Gradients:
+    gradients: Gradients = {"input": _phase_softmax_backward(call.input, grad, call.mask, call.dim)}
+    if "mask" in call.needs:
+        arguments = (call.input, call.mask, call.dim)
+        weighted = (_phase_softmax(*arguments).conj() * grad).real
+        gradients["mask"] = _logit_gradient(_magnitude_softmax(*arguments), weighted, call.dim)
+    return gradients
+
+
+@_magnitude_softmax.gradient(keep=("input", "mask"))
+def _(call: Call, grad: Tensor) -> Gradients:
+    gradients: Gradients = {"input": _magnitude_softmax_backward(call.input, grad, call.mask, call.dim)}
+    if "mask" in call.needs:
+        probabilities = _magnitude_softmax(call.input, call.mask, call.dim)
+        gradients["mask"] = _logit_gradient(probabilities, probabilities * grad, call.dim)
+    return gradients
+
+
+def _logit_gradient(probabilities: Tensor, weighted: Tensor, dim: int) -> Tensor:
+    """``weighted`` is the probabilities times their gradient."""
+    return weighted - probabilities * weighted.sum(dim, keepdim=True)
+
+
+# Second derivatives, as for a gradient penalty, are rare: autograd takes them from each gradient's formula.
+@_split_softmax_backward.gradient(keep=("output", "grad"))
+def _(call: Call, outer: Tensor) -> Gradients:
+    def formula(output: Tensor, grad: Tensor) -> Tensor:
+        parts = ((output.real, grad.real), (output.imag, grad.imag))
+        return torch.complex(*(_logit_gradient(p, p * g, call.dim) for p, g in parts))
+
+    return _differentiate(formula, call, outer, ("output", "grad"))
+
+
+def _polar_second_derivatives(call: Call, outer: Tensor) -> Gradients:
+    def formula(input: Tensor, grad: Tensor, mask: Tensor | None) -> Tensor:
+        p, unit = _magnitude_softmax(input, mask, call.dim), input.sgn()
+        if not grad.is_complex():
+            return unit * _logit_gradient(p, p * grad, call.dim)
+        turned = unit.conj() * grad
+        across = p * turned.imag / input.abs().masked_fill(input == 0, 1)
+        return unit * torch.complex(_logit_gradient(p, p * turned.real, call.dim), across)
+
+    return _differentiate(formula, call, outer, ("input", "grad", "mask"))
+
+
+_phase_softmax_backward.gradient(keep=("input", "grad", "mask"))(_polar_second_derivatives)
+_magnitude_softmax_backward.gradient(keep=("input", "grad", "mask"))(_polar_second_derivatives)
+
+
+def _differentiate(
+    formula: Callable[..., Tensor], call: Call, outer: Tensor, names: Sequence[str]
+) -> Gradients:
+    create_graph = torch.is_grad_enabled()
+    with torch.enable_grad():
+        # Aliases, because one argument may have been computed from another.
+        wanted = {name: torch.ops.aten.alias(getattr(call, name)) for name in names if name in call.needs}
+        result = formula(*(wanted.get(name, getattr(call, name)) for name in names))
+    gradients = torch.autograd.grad(result, list(wanted.values()), outer, create_graph=create_graph)
+    return dict(zip(wanted, gradients, strict=True))

@@ -1,0 +1,75 @@
+"""Moduli and unit vectors from real arithmetic, which on the CPU is faster than ``abs`` and ``sgn``."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from complextorch_fast.ops.softmax.real import FEW
+
+
+class _Range(NamedTuple):
+    least: float
+    most: float
+    """The moduli that can be squared, and divided by, as they are."""
+    gain: float
+    """The power of two that brings any other into that range."""
+
+
+_RANGES = {
+    torch.complex64: _Range(2.0**-50, 2.0**50, 2.0**99),
+    torch.complex128: _Range(2.0**-400, 2.0**400, 2.0**700),
+}
+
+
+class Polar(NamedTuple):
+    """``z = modulus * scaled / length``, where ``scaled = z * gain``. ``length`` is never 0."""
+
+    modulus: Tensor
+    scaled: Tensor
+    length: Tensor
+    gain: Tensor | None
+
+
+def modulus(z: Tensor, out: Tensor) -> Tensor:
+    # A modulus whose square underflows is too small to change an exponential.
+    if z.numel() > FEW and z.is_cpu and _length(z, None, out).amax().item() <= _RANGES[z.dtype].most:
+        return out
+    return z.abs()
+
+
+def polar(z: Tensor, scratch: Tensor) -> Polar:
+    """``scratch`` is a complex tensor like ``z``, and is overwritten."""
+    least, most, factor = _RANGES[z.dtype]
+    length = _length(z, scratch)
+    if z.is_cpu:  # Elsewhere, looking at a value would stall the device.
+        shortest, longest = length.aminmax()
+        if longest.item() <= most:
+            if shortest.item() >= least:
+                return Polar(length, z, length, None)
+            if not _has_tiny_parts(z, least, scratch):
+                return Polar(length.clamp_min_(least), z, length, None)
+    # 1 below the range, -1 above it, and 0 inside.
+    side = length.clamp(least, most).sub_(length).sign_()
+    gain = side.mul_(math.log2(factor)).exp2_()
+    scaled = z * gain
+    length = _length(scaled, scratch)
+    return Polar(length / gain, scaled, length.clamp_min_(least), gain)
+
+
+def _length(z: Tensor, scratch: Tensor | None, out: Tensor | None = None) -> Tensor:
+    if z.numel() <= FEW:
+        return z.abs()
+    parts = torch.view_as_real(z)
+    squares = torch.mul(parts, parts, out=None if scratch is None else torch.view_as_real(scratch))
+    return torch.add(*squares.unbind(-1), out=out).sqrt_()
+
+
+def _has_tiny_parts(z: Tensor, least: float, scratch: Tensor) -> bool:
+    """Exact zeros, as from padding or a ReLU, are common and need no scaling."""
+    parts = torch.view_as_real(z)
+    tiny = torch.view_as_real(scratch)
+    # In one pass, this keeps the parts between the bounds and zeroes the rest.
+    torch.ops.aten.hardtanh_backward.grad_input(parts, parts, -least, least, grad_input=tiny)
+    return any(bound.item() for bound in tiny.aminmax())

@@ -1,0 +1,52 @@
+"""The real softmax and its gradient, each by whichever of torch's kernels are quick on that shape."""
+
+import math
+
+import torch
+from torch import Tensor
+
+# Up to this many elements, the number of calls decides the time.
+FEW = 2048
+# torch's CPU softmax is vectorised only over this many adjacent elements.
+VECTOR = 16
+# It gives each row to one thread, and passes over it three times.
+LONGEST = 2**15
+LOG2_E = math.log2(math.e)
+
+
+def softmax(logits: Tensor, axis: int, mask: Tensor | None, out: Tensor | None = None) -> Tensor:
+    """``out`` is contiguous, and may be ``logits``."""
+    if mask is None:
+        return _unmasked(logits, axis, out)
+    if out is None:
+        out = torch.empty_like(logits)
+    if mask.dtype == torch.bool:
+        mask = torch.where(mask, 0.0, -math.inf).to(logits.dtype)
+    dead = mask.amax(axis, keepdim=True) == -math.inf
+    # Only on the CPU is it free to look at a value.
+    all_live = logits.is_cpu and not dead.any()
+    torch.add(logits, mask if all_live else mask.masked_fill(dead, 0), out=out)
+    _unmasked(out, axis, out)
+    return out if all_live else out.mul_(~dead)
+
+
+def _unmasked(logits: Tensor, axis: int, out: Tensor | None) -> Tensor:
+    if _one_call_is_quicker(logits, axis):
+        return torch.softmax(logits, axis, out=out)
+    # On the CPU, exp2 is several times faster than exp.
+    out = torch.sub(logits, logits.amax(axis, keepdim=True), out=out).mul_(LOG2_E).exp2_()
+    return out.div_(out.sum(axis, keepdim=True))
+
+
+def softmax_backward(grad: Tensor, probabilities: Tensor, axis: int) -> Tensor:
+    if _one_call_is_quicker(probabilities, axis):
+        return torch._softmax_backward_data(grad, probabilities, axis, probabilities.dtype)
+    weighted = probabilities * grad
+    return weighted.addcmul_(probabilities, weighted.sum(axis, keepdim=True), value=-1)
+
+
+def _one_call_is_quicker(tensor: Tensor, axis: int) -> bool:
+    count, length = tensor.numel(), tensor.shape[axis]
+    if count <= FEW or not tensor.is_cpu:
+        return True
+    return tensor.stride(axis) == 1 and VECTOR <= length <= LONGEST
