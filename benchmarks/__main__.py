@@ -85,16 +85,17 @@ def main(argv: Sequence[str] | None = None, cases: Sequence[Case] = CASES) -> in
     path = arguments.output / f"{machine.file_stem(run.machine)}{part}.json"
     if with_overhead:
         run.overhead_seconds = measure_overhead(device, budget)
+    run.not_run = [case.label for case in chosen]
     run.save(path)
     for done, case in enumerate(chosen):
         if time.monotonic() - started > arguments.limit:
-            print(f"Out of time: {len(chosen) - done} of {len(chosen)} cases were not run.")
             break
         print(f"[{done + 1}/{len(chosen)}] {case.label}", file=sys.stderr, flush=True)
         try:
             run.rows.append(measure(case, ceilings, budget))
         except Exception as error:
             run.failures[case.label] = one_line(error)
+        del run.not_run[0]
         run.save(path)
 
     print(report(run, arguments.short), f"Written to {path}", sep="\n\n")

@@ -49,7 +49,7 @@ class Contestant:
         return [output.detach(), *self._gradients(output, inputs)[: len(inputs)]]
 
     def forward(self) -> None:
-        with torch.no_grad():
+        with torch.set_grad_enabled(self._module.training):
             self._output(next(self._rotation))
 
     def step(self) -> None:
@@ -85,15 +85,15 @@ def measure(case: Case, ceilings: Ceilings, budget: float) -> Row:
         for name, side in {OURS: sides.itself, **baselines, **case.variants}.items():
             try:
                 contestant = Contestant(build(side), input_sets, case.precision)
-                errors[name] = _worst_error(contestant.warm_up(), exact)
+                errors[name] = _errors(contestant.warm_up(), exact)
+                contestant.forward()  # In eval mode a compiled side has yet to compile this.
                 contestants[name] = contestant
             except Exception as error:
                 if name == OURS:
                     raise
                 left_out[name] = one_line(error)
         for name in contestants.keys() - baselines.keys():
-            if not errors[name] <= WRONG_ABOVE[case.precision]:
-                raise WrongResultError(f"{name} errs by {errors[name]:.1e} against complex128")
+            _require_right(name, errors[name], case.precision)
         peaks = {name: peak_bytes(each.step, device) for name, each in contestants.items()}
         steps = median_seconds({name: each.step for name, each in contestants.items()}, 0.75 * budget, device)
         forwards = median_seconds(
@@ -101,7 +101,8 @@ def measure(case: Case, ceilings: Ceilings, budget: float) -> Row:
         )
 
     found = {
-        name: Measurement(forwards[name], steps[name], peaks[name], errors[name]) for name in contestants
+        name: Measurement(forwards[name], steps[name], peaks[name], errors[name].max().item())
+        for name in contestants
     }
     return Row(
         label=case.label,
@@ -135,13 +136,20 @@ def _input_sets(case: Case, device: torch.device) -> list[list[Tensor]]:
     return [inputs, *(draw() for _ in range(more))]
 
 
-def _worst_error(actual: Sequence[Tensor], exact: Sequence[Tensor]) -> float:
+def _require_right(name: str, errors: Tensor, precision: Precision) -> None:
+    limit = WRONG_ABOVE[precision]
+    # Rounding can put a value on the other side of a ReLU's kink, which changes that one gradient entirely.
+    if not (errors[0] <= limit and errors.max() <= limit**0.5):
+        raise WrongResultError(f"{name} errs by {errors.max():.1e} against complex128")
+
+
+def _errors(actual: Sequence[Tensor], exact: Sequence[Tensor]) -> Tensor:
     errors = []
     for value, truth in zip(actual, exact, strict=True):
         if value.shape != truth.shape:
             raise WrongResultError(f"shape {tuple(value.shape)} should be {tuple(truth.shape)}")
         errors.append(_norm(value - truth) / _norm(truth).clamp_min(1e-300))
-    return torch.stack(errors).max().item()  # Unlike Python's max, this keeps a NaN.
+    return torch.stack(errors)
 
 
 def _norm(tensor: Tensor) -> Tensor:

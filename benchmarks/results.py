@@ -46,6 +46,7 @@ class Run:
     matmul_operations_per_second: float
     rows: list[Row] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
+    not_run: list[str] = field(default_factory=list)
     overhead_seconds: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def groups(self) -> dict[str, list[Row]]:

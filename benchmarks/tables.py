@@ -19,6 +19,7 @@ def heading(run: Run) -> str:
     return (
         f"{run.machine}; {versions}. Copy {run.copy_bytes_per_second / 1e9:.0f} GB/s, "
         f"float32 matmul {run.matmul_operations_per_second / 1e9:.0f} GFLOP/s."
+        + (f" {len(run.not_run)} cases were not run, for lack of time." if run.not_run else "")
     )
 
 

@@ -88,6 +88,11 @@ def test_a_failing_case_fails_the_run_but_not_the_other_cases(tmp_path):
     assert len(run.overhead_seconds) == 4
 
 
+def test_a_run_that_is_cut_short_says_so(tmp_path, capsys):
+    assert main(["affine", "--quick", "--device=cpu", "--limit=0", f"--output={tmp_path}"], [CASE]) == 0
+    assert "1 cases were not run" in capsys.readouterr().out
+
+
 def test_filters(capsys):
     cases = [
         CASE,
