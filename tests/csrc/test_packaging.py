@@ -89,6 +89,17 @@ def checkout(tmp_path):
     return shutil.copytree(ROOT, tmp_path / "checkout", ignore=NOT_SOURCE)
 
 
+@pytest.fixture
+def small_checkout(checkout):
+    """Without the norm and softmax kernels, which take most of a build's time."""
+    for family in ("norm", "softmax"):
+        for source in (checkout / "csrc" / family).glob("*.cu"):
+            source.unlink()
+        empty = f"namespace ctf {{ template <class Def> void export_{family}(Def) {{}} }}"
+        (checkout / "csrc" / family / "api.h").write_text(empty)
+    return checkout
+
+
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
     """The folder of an sdist and of the wheel built from it, and the build's log."""
@@ -143,18 +154,16 @@ def test_git_url_installs_without_nvcc_and_says_so_once(checkout, tmp_path):
 
 
 @needs_nvcc
-def test_editable_install_builds_in_place(checkout, tmp_path):
+def test_editable_install_builds_in_place(small_checkout, tmp_path):
     site = tmp_path / "site"
-    succeed(*PIP_INSTALL, "--target", site, "--editable", checkout, cwd=tmp_path, **QUICK)
-    assert probe(site, checkout)["architectures"] == ["sm_90"]
+    succeed(*PIP_INSTALL, "--target", site, "--editable", small_checkout, cwd=tmp_path, **QUICK)
+    assert probe(site, small_checkout)["architectures"] == ["sm_90"]
 
 
 @needs_nvcc
-def test_compile_error_fails_the_install(checkout, tmp_path):
-    for source in checkout.glob("csrc/**/*.c[up]*"):
-        source.write_text("")
-    (checkout / "csrc/device/device.cu").write_text("__global__ void kernel() { planted_fault(); }")
-    result = run(*PIP_INSTALL, "--target", tmp_path / "site", checkout, cwd=tmp_path, **QUICK)
+def test_compile_error_fails_the_install(small_checkout, tmp_path):
+    (small_checkout / "csrc/device/device.cu").write_text("__global__ void kernel() { planted_fault(); }")
+    result = run(*PIP_INSTALL, "--target", tmp_path / "site", small_checkout, cwd=tmp_path, **QUICK)
     assert result.returncode != 0
     assert '"planted_fault" is undefined' in result.stdout
     assert not (tmp_path / "site/complextorch_fast").exists()

@@ -30,13 +30,17 @@ class Polar(NamedTuple):
     scaled: Tensor
     length: Tensor
     gain: Tensor | None
+    bound: float
+    """No modulus is larger."""
 
 
-def modulus(z: Tensor, out: Tensor) -> Tensor:
-    # A modulus whose square underflows is too small to change an exponential.
-    if z.numel() > FEW and z.is_cpu and _length(z, None, out).amax().item() <= _RANGES[z.dtype].most:
-        return out
-    return z.abs()
+def modulus(z: Tensor, scratch: Tensor) -> tuple[Tensor, float]:
+    """The moduli, perhaps in ``scratch``, and a bound on them. One whose square underflows may be 0."""
+    if z.numel() > FEW and z.is_cpu:
+        longest = _length(z, None, scratch).amax().item()
+        if longest <= _RANGES[z.dtype].most:
+            return scratch, longest
+    return z.abs(), math.inf
 
 
 def polar(z: Tensor, scratch: Tensor) -> Polar:
@@ -45,17 +49,17 @@ def polar(z: Tensor, scratch: Tensor) -> Polar:
     length = _length(z, scratch)
     if z.is_cpu:  # Elsewhere, looking at a value would stall the device.
         shortest, longest = length.aminmax()
-        if longest.item() <= most:
+        if (bound := longest.item()) <= most:
             if shortest.item() >= least:
-                return Polar(length, z, length, None)
+                return Polar(length, z, length, None, bound)
             if not _has_tiny_parts(z, least, scratch):
-                return Polar(length.clamp_min_(least), z, length, None)
+                return Polar(length.clamp_min_(least), z, length, None, bound)
     # 1 below the range, -1 above it, and 0 inside.
     side = length.clamp(least, most).sub_(length).sign_()
     gain = side.mul_(math.log2(factor)).exp2_()
     scaled = z * gain
     length = _length(scaled, scratch)
-    return Polar(length / gain, scaled, length.clamp_min_(least), gain)
+    return Polar(length / gain, scaled, length.clamp_min_(least), gain, math.inf)
 
 
 def _length(z: Tensor, scratch: Tensor | None, out: Tensor | None = None) -> Tensor:

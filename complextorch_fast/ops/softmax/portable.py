@@ -57,9 +57,11 @@ def _split(axis: int, output: Tensor, input: Tensor, _: None, mask: Tensor | Non
     few = input.numel() <= real.FEW
     if few and mask is None:
         torch.softmax(parts, axis, out=torch.view_as_real(output))
+    elif mask is None and input.is_cpu and _split_without_shift(axis, output, parts):
+        return
     elif few or 2 * input.stride(axis) >= real.VECTOR:
         real.softmax(parts, axis, None if mask is None else mask.unsqueeze(-1), torch.view_as_real(output))
-    elif mask is not None or not input.is_cpu or not _split_without_shift(axis, output, parts):
+    else:
         # With the two parts innermost, the search for each line's largest would not be vectorised.
         planes = parts.movedim(-1, 0)
         out = planes.new_empty(planes.shape)
@@ -74,7 +76,9 @@ def _split_without_shift(axis: int, output: Tensor, parts: Tensor) -> bool:
     least, most = torch.view_as_real(totals).aminmax()
     if not 1 / MILD_TOTAL <= least.item() <= most.item() <= MILD_TOTAL * output.shape[axis]:
         return False
-    weights.div_(torch.view_as_real(totals.expand_as(output).contiguous()))
+    if 2 * output.stride(axis) < real.VECTOR:  # A broadcast over the two parts alone is not vectorised.
+        totals = totals.expand_as(output).contiguous()
+    weights.div_(torch.view_as_real(totals))
     return True
 
 
@@ -89,27 +93,28 @@ def _split_backward(axis: int, grad_input: Tensor, output: Tensor, grad: Tensor,
 
 
 def _magnitude(axis: int, output: Tensor, input: Tensor, _: None, mask: Tensor | None) -> None:
-    real.softmax(modulus(input, output), axis, mask, output)
+    logits, bound = modulus(input, output)
+    real.softmax(logits, axis, mask, output, bound)
 
 
 def _magnitude_backward(
     axis: int, grad_input: Tensor, input: Tensor, grad: Tensor, mask: Tensor | None
 ) -> None:
-    logits, scaled, length, _ = polar(input, grad_input)
-    probabilities = real.softmax(logits, axis, mask)
+    logits, scaled, length, _, bound = polar(input, grad_input)
+    probabilities = real.softmax(logits, axis, mask, bound=bound)
     grad_input.copy_(real.softmax_backward(grad, probabilities, axis).div_(length)).mul_(scaled)
 
 
 def _phase(axis: int, output: Tensor, input: Tensor, _: None, mask: Tensor | None) -> None:
-    logits, scaled, length, _gain = polar(input, output)
-    probabilities = real.softmax(logits, axis, mask)
+    logits, scaled, length, _gain, bound = polar(input, output)
+    probabilities = real.softmax(logits, axis, mask, bound=bound)
     output.copy_(probabilities.div_(length)).mul_(scaled)
 
 
 def _phase_backward(axis: int, grad_input: Tensor, input: Tensor, grad: Tensor, mask: Tensor | None) -> None:
     """With ``u = z / r`` and ``conj(u) g = a + jb``, this is ``u (p (a - sum(p a)) + j p b / r)``."""
-    logits, scaled, length, gain = polar(input, grad_input)
-    probabilities = real.softmax(logits, axis, mask)
+    logits, scaled, length, gain, bound = polar(input, grad_input)
+    probabilities = real.softmax(logits, axis, mask, bound=bound)
     unit = length.reciprocal().to(input.dtype).mul_(scaled)
     torch.conj_physical(unit, out=grad_input).mul_(grad)
     radial, tangential = torch.view_as_real(grad_input).unbind(-1)

@@ -11,13 +11,17 @@ FEW = 2048
 VECTOR = 16
 # It gives each row to one thread, and passes over it three times.
 LONGEST = 2**15
+# Logits of up to this size round well enough in an exponent without having the largest taken off.
+MILD = 8.0
 LOG2_E = math.log2(math.e)
 
 
-def softmax(logits: Tensor, axis: int, mask: Tensor | None, out: Tensor | None = None) -> Tensor:
-    """``out`` is contiguous, and may be ``logits``."""
+def softmax(
+    logits: Tensor, axis: int, mask: Tensor | None, out: Tensor | None = None, bound: float = math.inf
+) -> Tensor:
+    """``out`` is contiguous, and may be ``logits``. No logit is further from 0 than ``bound``."""
     if mask is None:
-        return _unmasked(logits, axis, out)
+        return _unmasked(logits, axis, out, bound)
     if out is None:
         out = torch.empty_like(logits)
     if mask.dtype == torch.bool:
@@ -26,15 +30,16 @@ def softmax(logits: Tensor, axis: int, mask: Tensor | None, out: Tensor | None =
     # Only on the CPU is it free to look at a value.
     all_live = logits.is_cpu and not dead.any()
     torch.add(logits, mask if all_live else mask.masked_fill(dead, 0), out=out)
-    _unmasked(out, axis, out)
+    _unmasked(out, axis, out, math.inf)
     return out if all_live else out.mul_(~dead)
 
 
-def _unmasked(logits: Tensor, axis: int, out: Tensor | None) -> Tensor:
+def _unmasked(logits: Tensor, axis: int, out: Tensor | None, bound: float) -> Tensor:
     if _one_call_is_quicker(logits, axis):
         return torch.softmax(logits, axis, out=out)
-    # On the CPU, exp2 is several times faster than exp.
-    out = torch.sub(logits, logits.amax(axis, keepdim=True), out=out).mul_(LOG2_E).exp2_()
+    if bound > MILD:
+        logits = out = torch.sub(logits, logits.amax(axis, keepdim=True), out=out)
+    out = torch.mul(logits, LOG2_E, out=out).exp2_()  # On the CPU, several times faster than exp.
     return out.div_(out.sum(axis, keepdim=True))
 
 
