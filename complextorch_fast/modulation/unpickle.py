@@ -19,10 +19,10 @@ class ForbiddenError(pickle.UnpicklingError):
 class PickledArray:
     """Holds an array once the pickle has filled it in."""
 
-    values: np.ndarray
+    values: np.ndarray = np.empty(0)
 
     def __init__(self, *_: Any) -> None:
-        self.values = np.empty(0)
+        """Numpy's arguments here only describe a placeholder."""
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         shape, dtype, is_fortran, data = state[-4:]
