@@ -24,9 +24,9 @@ def write_planes(tensor: Tensor, planes: Tensor) -> Tensor:
     return planes
 
 
-def combine_planes(reals: Tensor, imags: Tensor, totals: Tensor) -> Tensor:
+def combine_planes(reals: Tensor, imags: Tensor, totals: Tensor, out: Tensor | None = None) -> Tensor:
     """A complex product from the products of its operands' planes, which are overwritten."""
     if reals.element_size() < 4:
         reals, imags, totals = reals.float(), imags.float(), totals.float()
     totals.sub_(reals).sub_(imags)
-    return torch.complex(reals.sub_(imags), totals)
+    return torch.complex(reals.sub_(imags), totals, out=out)

@@ -28,7 +28,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from complextorch_fast.runtime.paths import forced
+from complextorch_fast.runtime.paths import AUTO, forced
 from complextorch_fast.runtime.views import as_complex, as_real, resolved
 
 NAMESPACE = "complextorch_fast"
@@ -204,6 +204,11 @@ class Operator(Generic[P, R]):
 def is_traced() -> bool:
     """Whether a compiler, tracer or dispatch mode is watching the calls."""
     return torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() > 0 or torch._C._is_tracing()
+
+
+def may_be_skipped() -> bool:
+    """Whether a functional may leave a tiny input to plain torch ops, which are done before an op has begun."""
+    return not is_traced() and forced.get() == AUTO
 
 
 def is_transformed() -> bool:

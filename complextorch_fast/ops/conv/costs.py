@@ -37,3 +37,5 @@ def tile_cost(g: Geometry, lengths: Sizes, on_cpu: bool) -> float:
         + 3 * tiles * pairs * 0.04
         + 3 * pairs * (transform + 1)
     )
+
+

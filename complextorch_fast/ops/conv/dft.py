@@ -22,7 +22,9 @@ def _roots(length: int, points: int, spacing: int, inverse: bool, dtype: torch.d
 def _along(axis: int, matrix: Tensor, values: Tensor) -> Tensor:
     before, after = values.shape[:axis], values.shape[axis + 1 :]
     stacked = values.contiguous().view(math.prod(before), values.shape[axis], -1)
-    return torch.bmm(matrix.expand(len(stacked), -1, -1), stacked).view(*before, -1, *after)
+    # ``bmm`` gives each matrix of the batch to one thread.
+    result = matrix @ stacked[0] if len(stacked) == 1 else torch.bmm(matrix.expand(len(stacked), -1, -1), stacked)
+    return result.view(*before, -1, *after)
 
 
 def uses_matrix(length: int, on_cpu: bool) -> bool:

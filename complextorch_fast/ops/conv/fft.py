@@ -15,7 +15,7 @@ from complextorch_fast.ops.conv.costs import tile_lengths
 from complextorch_fast.ops.conv.geometry import Geometry
 from complextorch_fast.ops.conv.problem import Conv
 from complextorch_fast.ops.conv.products import product
-from complextorch_fast.ops.conv.steps import Steps, fitting
+from complextorch_fast.ops.conv.steps import Result, Steps, fitting
 from complextorch_fast.ops.conv.windows import Windows
 
 
@@ -37,7 +37,7 @@ class Tiles(Steps):
         g = self.problem.geometry
         per_tile = self.frequencies * max(g.x_channels, g.y_channels)
         # With fewer tiles than channels, the products would spend their time reading the weight's spectrum.
-        tiles = max(fitting(self.budget, per_tile), min(g.x_width, g.y_width))
+        tiles = max(fitting(self.frugal_budget, per_tile), 2 * min(g.x_width, g.y_width))
         first, *others = self._counts(g)
         strips = fitting(tiles, math.prod(others))
         return fitting(strips, first), strips * self.outputs[0]
@@ -78,32 +78,34 @@ class Tiles(Steps):
 
     @cached_property
     def spectrum(self) -> Tensor:
-        """The conjugate of the weight's spectrum, scaled for the inverse: (frequency, group, y, x channel)."""
+        """What multiplies the other signal's spectrum to give the wanted one's: (frequency, group, in, out)."""
         g = self.problem.geometry
         taps = self.weight.flatten(0, 1).movedim(0, -1)
-        scaled = torch.mul(taps.conj(), 1 / self.frequencies, out=taps.new_empty(taps.shape))
+        scaled = torch.mul(taps, 1 / self.frequencies, out=taps.new_empty(taps.shape)).conj_physical_()
         spectrum = self._for_products(dft.analyse(scaled, self.lengths, g.dilation), g)
-        return spectrum.reshape(self.frequencies, g.groups, g.y_width, g.x_width)
+        spectrum = spectrum.reshape(self.frequencies, g.groups, g.y_width, g.x_width)
+        return spectrum if self.problem.wanted.x else spectrum.conj_physical_().mT
 
-    def make_y(self, x: Tensor, geometry: Geometry) -> Tensor:
+    def make_y(self, x: Tensor, geometry: Geometry, result: Result) -> None:
         tiles = self._y_tiles(geometry)
-        points = self._synthesised(_mix(x, self.spectrum.mH), tiles, geometry.stride, geometry)
-        return tiles.added_up(points, geometry.y_size, self.problem.channels_last)
+        points = self._synthesised(_mix(x, self.spectrum), tiles, geometry.stride, geometry)
+        result.put(tiles.added_up(points, geometry.y_size, self.problem.channels_last))
 
-    def make_x(self, y: Tensor, geometry: Geometry) -> Tensor:
+    def make_x(self, y: Tensor, geometry: Geometry, result: Result) -> None:
         tiles = self._x_tiles(geometry)
         points = self._synthesised(_mix(y, self.spectrum), tiles, self.ones, geometry)
-        return tiles.added_up(points, geometry.x_size, self.last)
+        result.put(tiles.added_up(points, geometry.x_size, self.last))
 
     def make_weight(self, x: Tensor, y: Tensor, geometry: Geometry) -> Tensor:
-        if geometry.x_width == 1 == geometry.y_width:
-            return torch.linalg.vecdot(y, x, dim=2)
-        return _mix(y.mH, x)
+        # Whichever signal is not needed again is conjugated in place, where a lazy conjugate would be copied.
+        (y if self.problem.wanted.y else x).conj_physical_()
+        return (x * y).sum(2) if geometry.x_width == 1 == geometry.y_width else _mix(y.mT, x)
 
     def finish_weight(self, total: Tensor) -> Tensor:
         g = self.problem.geometry
+        total = total if self.problem.wanted.y else total.conj_physical_()
         taps = dft.synthesise(total.reshape(*self.lengths, -1), g.kernel, g.dilation).movedim(-1, 0)
-        gradient = torch.mul(taps.conj(), 1 / self.frequencies, out=taps.new_empty(taps.shape))
+        gradient = torch.mul(taps, 1 / self.frequencies, out=taps.new_empty(taps.shape)).conj_physical_()
         return gradient.view(self.weight.shape)
 
 

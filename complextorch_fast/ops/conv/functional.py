@@ -1,13 +1,16 @@
 """The convolutions with torch's arguments, and their checks."""
 
+import math
 from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
+from complextorch_fast.ops.conv import small
 from complextorch_fast.ops.conv.op import conv
-from complextorch_fast.runtime import layout
+from complextorch_fast.runtime import layout, paths
 from complextorch_fast.runtime.checks import per_axis, require
+from complextorch_fast.runtime.operator import may_be_skipped
 from complextorch_fast.runtime.precision import autocast_dtype, promote
 
 Size = int | Sequence[int]
@@ -79,8 +82,7 @@ def _transposed_convolution(rank: int) -> Callable[..., Tensor]:
             )
         # Whole strides of output padding are those of a longer input, of which this is then a true gradient.
         input = pad(input, [(0, e // s) for e, s in zip(extra, stride, strict=True)])
-        half = autocast_dtype(input)
-        return conv(input, weight.conj(), bias, size, stride, padding, dilation, groups, True, half)
+        return _convolve(input, weight, bias, size, stride, padding, dilation, groups, transposed=True)
 
     convolution.__name__ = convolution.__qualname__ = f"conv_transpose{rank}d"
     return convolution
@@ -88,6 +90,27 @@ def _transposed_convolution(rank: int) -> Callable[..., Tensor]:
 
 conv1d, conv2d, conv3d = map(_convolution, (1, 2, 3))
 conv_transpose1d, conv_transpose2d, conv_transpose3d = map(_transposed_convolution, (1, 2, 3))
+
+
+def _convolve(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    size: Sequence[int],
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    groups: int,
+    transposed: bool,
+) -> Tensor:
+    half = autocast_dtype(input)
+    rows = input.shape[0] * math.prod(input.shape[2:] if transposed else size)
+    if half is None and may_be_skipped() and small.suits(input, weight, rows, groups):
+        paths.record("conv", "torch", "unfold", "small enough for torch's own autograd to be the cheapest")
+        return small.convolve(input, weight, bias, size, stride, padding, dilation, groups, transposed)
+    # The op's transpose is the adjoint, which conjugates the weight, and torch's layer does not.
+    weight = weight.conj() if transposed else weight
+    return conv(input, weight, bias, size, stride, padding, dilation, groups, transposed, half)
 
 
 def pad(input: Tensor, amounts: Sequence[tuple[int, int]], mode: str = "constant") -> Tensor:

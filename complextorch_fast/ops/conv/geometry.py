@@ -94,6 +94,9 @@ def pieces(whole: Geometry, samples: int, slices: int) -> Iterator[Piece]:
 
     A piece that is cut in space has padding of its own on the left only, and its x overlaps its neighbours'.
     """
+    if samples >= whole.batch and slices >= whole.y_size[0]:
+        yield Piece(whole, (), ())
+        return
     samples = math.ceil(whole.batch / math.ceil(whole.batch / samples))
     for first in range(0, whole.batch, samples):
         batch = (slice(first, first + samples), slice(None))

@@ -9,11 +9,10 @@ from torch import Tensor
 
 from complextorch_fast.ops.conv.geometry import Geometry
 from complextorch_fast.ops.conv.problem import Conv
-from complextorch_fast.ops.conv.steps import Steps, fitting
+from complextorch_fast.ops.conv.steps import Result, Steps, fitting
 from complextorch_fast.ops.gauss import launch
 from complextorch_fast.ops.gauss.config import FORMATS, LANES, ROW_SUM_FORMATS, Format
 from complextorch_fast.ops.gauss.launch import Operand
-from complextorch_fast.runtime import layout
 
 # Packed complex numbers in one piece. It bounds the planes at a few GB, and their offsets at 32 bits.
 _PIECE = 2**28
@@ -90,19 +89,18 @@ class Gauss(Steps):
     def pack_y(self, y: Tensor, geometry: Geometry) -> "_Packings":
         return _Packings(self._grouped(y), self.y_leads, self.y_extents)
 
-    def make_y(self, x: Tensor, geometry: Geometry) -> Tensor:
+    def make_y(self, x: Tensor, geometry: Geometry, result: Result) -> None:
         g = self.g
-        y = layout.empty(self.weight, geometry.y_shape, self.problem.channels_last)
+        y = result.region()
         left = Operand(
             launch.pack(x, self.format, "left", g.padding, g.reach), (0, 0, 0), g.stride, g.dilation
         )
         right = Operand(launch.pack(self._grouped_weight(self.weight), self.format, "right"))
         launch.sum_over_channels(left, right, g.kernel, self._grouped(y), self.problem.bias)
-        return y
 
-    def make_x(self, y: "_Packings", geometry: Geometry) -> Tensor:
+    def make_x(self, y: "_Packings", geometry: Geometry, result: Result) -> None:
         g, bias = self.g, self.problem.bias
-        x = layout.empty(self.weight, geometry.x_shape, self.problem.channels_last)
+        x = result.region()
         if any(
             sum(each.count for each in axis) < size for axis, size in zip(self.phases, g.x_size, strict=True)
         ):
@@ -116,7 +114,6 @@ class Gauss(Steps):
             right = Operand(weight, first_taps, tap_steps=self.tap_steps)
             points = [slice(first, None, stride) for first, stride in zip(firsts, g.stride, strict=True)]
             launch.sum_over_channels(left, right, taps, grouped[(slice(None), slice(None), *points)], bias)
-        return x
 
     def make_weight(self, x: Tensor, y: "_Packings", geometry: Geometry) -> Tensor:
         g = self.g

@@ -1,4 +1,4 @@
-"""The algorithms that come down to real channels-last convolutions, on cuDNN or oneDNN."""
+"""The algorithms that come down to real convolutions: the block form, Gauss on planes, and depthwise."""
 
 import math
 from collections.abc import Sequence
@@ -10,46 +10,39 @@ from torch import Tensor
 from complextorch_fast.ops import forms
 from complextorch_fast.ops.conv.geometry import Geometry
 from complextorch_fast.ops.conv.problem import Conv
-from complextorch_fast.ops.conv.steps import Steps, fitting
-
-
-def real_channels(tensor: Tensor) -> Tensor:
-    """(N, C, *spatial) complex as channels-last (N, 2C, *spatial) real: a view if it is channels-last."""
-    return torch.view_as_real(tensor.movedim(1, -1).contiguous()).flatten(-2).movedim(-1, 1)
-
-
-def complex_channels(tensor: Tensor) -> Tensor:
-    pairs = tensor.movedim(1, -1)
-    pairs = pairs.float() if pairs.element_size() < 4 else pairs
-    return torch.view_as_complex(pairs.contiguous().unflatten(-1, (-1, 2))).movedim(-1, 1)
+from complextorch_fast.ops.conv.steps import Result, Steps, fitting
+from complextorch_fast.ops.conv.vendor import (
+    complex_channels,
+    convolve,
+    convolve_transposed,
+    correlate,
+    real_channels,
+)
 
 
 class _OnRealConvolutions(Steps):
     """1-D runs as 2-D, the lowest rank at which torch knows channels-last."""
 
+    added_axis = 2
+
     def __init__(self, problem: Conv) -> None:
         super().__init__(problem)
-        g = problem.geometry
         self.dtype = problem.half or problem.weight.dtype.to_real()
-        self.groups = g.groups
-        self.flat = g.raised_to(max(g.rank, 2))
-
-    def samples_in_budget(self) -> int:
-        g = self.problem.geometry
-        if not self.weight.is_cpu:
-            return g.batch
-        per_sample = max(math.prod(g.x_shape[1:]), math.prod(g.y_shape[1:]))
-        # oneDNN reorders the weight for every piece.
-        return fitting(max(self.budget, 8 * g.weights), per_sample)
+        self.is_1d = problem.geometry.rank == 1
+        self.real_geometry = problem.geometry.raised_to(2) if self.is_1d else problem.geometry
 
     def piece_size(self) -> tuple[int, int]:
-        return self.samples_in_budget(), self.problem.geometry.y_size[0]
+        g = self.problem.geometry
+        per_sample = max(math.prod(g.x_shape[1:]), math.prod(g.y_shape[1:]))
+        # oneDNN reorders the weight for every piece.
+        samples = fitting(max(self.budget, 8 * g.weights), per_sample) if self.weight.is_cpu else g.batch
+        return samples, g.y_size[0]
 
     def raised(self, tensor: Tensor) -> Tensor:
-        return tensor.unsqueeze(2) if self.problem.geometry.rank == 1 else tensor
+        return tensor.unsqueeze(self.added_axis) if self.is_1d else tensor
 
     def lowered(self, tensor: Tensor) -> Tensor:
-        return tensor.squeeze(2) if self.problem.geometry.rank == 1 else tensor
+        return tensor.squeeze(self.added_axis) if self.is_1d else tensor
 
     def pack_x(self, x: Tensor, geometry: Geometry) -> Tensor:
         return real_channels(self.raised(x)).to(self.dtype)
@@ -57,22 +50,13 @@ class _OnRealConvolutions(Steps):
     def pack_y(self, y: Tensor, geometry: Geometry) -> Tensor:
         return self.pack_x(y, geometry)
 
-    def convolve(self, input: Tensor, weight: Tensor, transposed: bool, bias: Tensor | None = None) -> Tensor:
-        g = self.flat
-        extra = g.output_padding if transposed else (0,) * g.rank
-        return torch.convolution(
-            input, weight, bias, g.stride, g.padding, g.dilation, transposed, extra, self.groups
-        )
+    def make_x(self, y: Tensor, geometry: Geometry, result: Result) -> None:
+        self.make_y(y, geometry, result)
 
-    def correlate(self, x: Tensor, y: Tensor, g: Geometry) -> Tensor:
-        """The real weight gradient."""
-        shape = (y.shape[1], *g.kernel, x.shape[1] // self.groups)
-        like = x.new_empty(shape).movedim(-1, 1)
-        sizes = (g.stride, g.padding, g.dilation, False, (0,) * g.rank, self.groups)
-        gradient = torch.ops.aten.convolution_backward.default(
-            y, x, like, None, *sizes, (False, True, False)
-        )[1]
-        return gradient.float() if gradient.element_size() < 4 else gradient
+    def real_product(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        """Whichever of x and y is wanted, from the other."""
+        product = convolve_transposed if self.problem.wanted.x else convolve
+        return product(input, weight, bias, self.real_geometry)
 
 
 class Block(_OnRealConvolutions):
@@ -90,36 +74,35 @@ class Block(_OnRealConvolutions):
         weight = self.raised(self.weight).movedim(1, -1)
         blocks = weight.new_empty(weight.shape[0], 2, *weight.shape[1:])
         forms.write_block_rows(weight, *blocks.unbind(1))
-        return real_channels(blocks.flatten(0, 1).movedim(-1, 1)).to(self.dtype)
+        return torch.view_as_real(blocks).flatten(-2).flatten(0, 1).movedim(-1, 1).to(self.dtype)
 
-    def _product(self, input: Tensor, transposed: bool) -> Tensor:
+    def make_y(self, x: Tensor, geometry: Geometry, result: Result) -> None:
         bias = self.problem.bias
         bias = None if bias is None else torch.view_as_real(bias.contiguous()).flatten().to(self.dtype)
-        return self.lowered(complex_channels(self.convolve(input, self.blocks, transposed, bias)))
-
-    def make_y(self, x: Tensor, geometry: Geometry) -> Tensor:
-        return self._product(x, transposed=False)
-
-    def make_x(self, y: Tensor, geometry: Geometry) -> Tensor:
-        return self._product(y, transposed=True)
+        result.put(self.lowered(complex_channels(self.real_product(x, self.blocks, bias))))
 
     def make_weight(self, x: Tensor, y: Tensor, geometry: Geometry) -> Tensor:
-        return self.correlate(x, y, self.flat)
+        return correlate(x, y, self.real_geometry)
 
     def finish_weight(self, total: Tensor) -> Tensor:
-        rows = self.lowered(complex_channels(total)).unflatten(0, (-1, 2))
-        return forms.fold_block_rows(*rows.unbind(1))
+        rows = self.lowered(complex_channels(total))
+        return forms.fold_block_rows(rows[::2], rows[1::2])
 
 
 class Planes(_OnRealConvolutions):
-    """Gauss's three real convolutions."""
+    """Gauss's three real convolutions, in the input's layout.
+
+    For the weight's gradient, the signal that the other product does not need is packed conjugated.
+    """
 
     def _planes(self, tensor: Tensor) -> Tensor:
-        last = self.raised(tensor).movedim(1, -1)
-        return forms.write_planes(last, last.new_empty((3, *last.shape), dtype=self.dtype)).movedim(-1, 2)
+        axis = -1 if self.problem.channels_last else 1
+        stored = self.raised(tensor).movedim(1, axis)
+        planes = forms.write_planes(stored, stored.new_empty((3, *stored.shape), dtype=self.dtype))
+        return planes.movedim(-1, 2) if self.problem.channels_last else planes
 
     def pack_x(self, x: Tensor, geometry: Geometry) -> Tensor:
-        return self._planes(x.conj() if self.problem.wanted.x or not self.problem.wanted.y else x)
+        return self._planes(x if self.problem.wanted.y else x.conj())
 
     def pack_y(self, y: Tensor, geometry: Geometry) -> Tensor:
         return self._planes(y.conj() if self.problem.wanted.y else y)
@@ -128,71 +111,54 @@ class Planes(_OnRealConvolutions):
     def weight_planes(self) -> Tensor:
         return self._planes(self.weight.conj() if self.problem.wanted.x else self.weight)
 
-    def _product(self, planes: Tensor, transposed: bool) -> Tensor:
-        products = (self.convolve(*pair, transposed) for pair in zip(planes, self.weight_planes, strict=True))
-        return self.lowered(forms.combine_planes(*products))
-
-    def make_y(self, x: Tensor, geometry: Geometry) -> Tensor:
-        return self._product(x, transposed=False)
-
-    def make_x(self, y: Tensor, geometry: Geometry) -> Tensor:
-        return self._product(y, transposed=True)
+    def make_y(self, x: Tensor, geometry: Geometry, result: Result) -> None:
+        reals, imags, totals = map(self.real_product, x, self.weight_planes)
+        forms.combine_planes(reals, imags, totals, out=self.raised(result.region()))
 
     def make_weight(self, x: Tensor, y: Tensor, geometry: Geometry) -> Tensor:
-        return forms.combine_planes(*(self.correlate(*pair, self.flat) for pair in zip(x, y, strict=True)))
+        reals, imags, totals = (correlate(*pair, self.real_geometry) for pair in zip(x, y, strict=True))
+        return forms.combine_planes(reals, imags, totals, out=self.weight.new_empty(reals.shape))
 
     def finish_weight(self, total: Tensor) -> Tensor:
-        # One of x and y was packed conjugated: whichever the other product does not need as it is.
         return self.lowered(total.conj_physical_() if self.problem.wanted.y else total)
 
 
 class Depthwise(_OnRealConvolutions):
     """``a * z + j (b * z)`` for a weight a + jb: two real depthwise convolutions on the interleaved channels."""
 
-    # oneDNN has a fast depthwise weight gradient only up to this kernel width, but for any height.
-    _WIDEST = 3
+    # oneDNN has a fast depthwise weight gradient only up to this kernel width, for any height, and with
+    # a stride only for little padding.
+    widest = 3
+    added_axis = 3
 
     def __init__(self, problem: Conv) -> None:
         super().__init__(problem)
-        self.groups *= 2
-        if problem.geometry.rank == 1:
-            self.flat = Geometry(*self.flat[:4], *(sizes[::-1] for sizes in self.flat[4:]))
-
-    def raised(self, tensor: Tensor) -> Tensor:
-        return tensor.unsqueeze(3) if self.problem.geometry.rank == 1 else tensor
-
-    def lowered(self, tensor: Tensor) -> Tensor:
-        return tensor.squeeze(3) if self.problem.geometry.rank == 1 else tensor
+        g = self.real_geometry._replace(groups=2 * problem.geometry.groups)
+        self.real_geometry = Geometry(*g[:4], *(sizes[::-1] for sizes in g[4:])) if self.is_1d else g
 
     @cached_property
     def parts(self) -> Sequence[Tensor]:
         parts = torch.view_as_real(self.raised(self.weight)).movedim(-1, 0)
         return parts.repeat_interleave(2, 1).to(self.dtype).unbind()
 
-    def _product(self, input: Tensor, transposed: bool) -> Tensor:
-        real, imag = (complex_channels(self.convolve(input, part, transposed)) for part in self.parts)
-        return self.lowered(real.add_(imag, alpha=-1j if transposed else 1j))
-
-    def make_y(self, x: Tensor, geometry: Geometry) -> Tensor:
-        return self._product(x, transposed=False)
-
-    def make_x(self, y: Tensor, geometry: Geometry) -> Tensor:
-        return self._product(y, transposed=True)
+    def make_y(self, x: Tensor, geometry: Geometry, result: Result) -> None:
+        real, imag = (complex_channels(self.real_product(x, part)) for part in self.parts)
+        result.put(self.lowered(real.add_(imag, alpha=-1j if self.problem.wanted.x else 1j)))
 
     def make_weight(self, x: Tensor, y: Tensor, geometry: Geometry) -> Tensor:
         turned = real_channels(complex_channels(x) * 1j).to(self.dtype)
         return torch.stack([self._correlate_in_strips(each, y) for each in (x, turned)], -1)
 
     def _correlate_in_strips(self, x: Tensor, y: Tensor) -> Tensor:
-        g = self.flat
-        if g.kernel[-1] <= self._WIDEST or g.rank != 2 or not x.is_cpu:
-            return self.correlate(x, y, g)
-        x = torch.nn.functional.pad(x, (g.padding[-1],) * 2)
+        g = self.real_geometry
+        if (g.kernel[-1] <= self.widest and (max(g.stride) == 1 or max(g.padding) <= 1)) or g.rank != 2 or not x.is_cpu:
+            return correlate(x, y, g)
+        x = torch.nn.functional.pad(x, (g.padding[1],) * 2 + (g.padding[0],) * 2)
         strips = []
-        for first in range(0, g.kernel[-1], self._WIDEST):
-            taps = min(self._WIDEST, g.kernel[-1] - first)
-            strip = g._replace(kernel=(g.kernel[0], taps), padding=(g.padding[0], 0))
-            strips.append(self.correlate(x.narrow(-1, first * g.dilation[-1], strip.reach[-1]), y, strip))
+        for first in range(0, g.kernel[-1], self.widest):
+            taps = min(self.widest, g.kernel[-1] - first)
+            strip = g._replace(kernel=(g.kernel[0], taps), padding=(0, 0))
+            strips.append(correlate(x.narrow(-1, first * g.dilation[-1], strip.reach[-1]), y, strip))
         return torch.cat(strips, -1)
 
     def finish_weight(self, total: Tensor) -> Tensor:

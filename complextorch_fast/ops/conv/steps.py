@@ -1,6 +1,7 @@
 """The interface of a convolution algorithm, and the loop that drives one over pieces of the input."""
 
 import abc
+import math
 from typing import Any, ClassVar
 
 from torch import Tensor
@@ -26,6 +27,12 @@ class Steps(abc.ABC):
         self.weight = problem.weight
         self.budget = PIECE_ON_CPU if problem.weight.is_cpu else PIECE_ON_GPU
 
+    @property
+    def frugal_budget(self) -> int:
+        """For algorithms whose temporaries are several times their piece: it keeps them below the signals."""
+        g = self.problem.geometry
+        return min(self.budget, max(self.budget // 4, (math.prod(g.x_shape) + math.prod(g.y_shape)) // 2))
+
     def piece_size(self) -> tuple[int, int]:
         """How many samples, and how many slices of y's first spatial axis, to take at a time."""
         return self.problem.geometry.batch, self.problem.geometry.y_size[0]
@@ -37,11 +44,10 @@ class Steps(abc.ABC):
     def pack_y(self, y: Tensor, geometry: Geometry) -> Any: ...
 
     @abc.abstractmethod
-    def make_y(self, x: Any, geometry: Geometry) -> Tensor:
-        """(N, C, *spatial), with any strides."""
+    def make_y(self, x: Any, geometry: Geometry, result: "Result") -> None: ...
 
     @abc.abstractmethod
-    def make_x(self, y: Any, geometry: Geometry) -> Tensor: ...
+    def make_x(self, y: Any, geometry: Geometry, result: "Result") -> None: ...
 
     @abc.abstractmethod
     def make_weight(self, x: Any, y: Any, geometry: Geometry) -> Tensor:
@@ -57,59 +63,71 @@ class Steps(abc.ABC):
             return cls(problem)._run()
 
     def _run(self) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
-        whole, x, y, _, bias, wanted, last, _ = self.problem
+        whole, x, y, weight, bias, wanted, last, _ = self.problem
         samples, slices = self.piece_size()
-        bias = None if self.adds_bias else bias
-        new_x = _Result(whole.x_shape, last, bias, overlaps=slices < whole.y_size[0])
-        new_y = _Result(whole.y_shape, last, bias, overlaps=False)
+        overlaps = wanted.x and slices < whole.y_size[0]
+        result = Result(weight, whole.x_shape if wanted.x else whole.y_shape, last, overlaps)
         total = None
         for geometry, x_index, y_index in pieces(whole, samples, slices):
             packed_x = packed_y = None
             if x is not None and (wanted.y or wanted.weight):
-                packed_x = self.pack_x(x if geometry == whole else x[x_index], geometry)
+                packed_x = self.pack_x(x[x_index] if x_index else x, geometry)
             if y is not None and (wanted.x or wanted.weight):
-                packed_y = self.pack_y(y if geometry == whole else y[y_index], geometry)
+                packed_y = self.pack_y(y[y_index] if y_index else y, geometry)
             if wanted.weight:
-                share = self.make_weight(packed_x, packed_y, geometry)
-                total = share if total is None else total.add_(share)
-                del share
+                total = _added(total, self.make_weight(packed_x, packed_y, geometry))
             if wanted.x:
                 del packed_x
-                new_x.put(x_index, self.make_x(packed_y, geometry))
+                self.make_x(packed_y, geometry, result.at(x_index))
             elif wanted.y:
                 del packed_y
-                new_y.put(y_index, self.make_y(packed_x, geometry))
-        return new_x.tensor, new_y.tensor, None if total is None else self.finish_weight(total).contiguous()
+                self.make_y(packed_x, geometry, result.at(y_index))
+        packed_x = packed_y = None
+        signal = result.tensor
+        if signal is not None and bias is not None and not self.adds_bias:
+            signal.movedim(1, -1).add_(bias)
+        gradient = None if total is None else self.finish_weight(total).contiguous()
+        return signal if wanted.x else None, signal if wanted.y else None, gradient
 
 
-class _Result:
-    """x or y, put together from pieces in the caller's layout."""
+def _added(total: Tensor | None, share: Tensor) -> Tensor:
+    return share if total is None else total.add_(share)
 
-    def __init__(self, shape: Sizes, last: bool, bias: Tensor | None, overlaps: bool) -> None:
+
+class Result:
+    """x or y in the caller's layout. An algorithm hands it each piece, or writes into the piece's region."""
+
+    def __init__(self, like: Tensor, shape: Sizes, last: bool, overlaps: bool) -> None:
         self.tensor: Tensor | None = None
-        self._shape, self._last, self._overlaps = shape, last, overlaps
-        self._bias = None if bias is None else bias.view(-1, *[1] * (len(shape) - 2))
+        self._like, self._shape, self._last, self._overlaps = like, shape, last, overlaps
+        self._index: tuple[slice, ...] = ()
 
-    def put(self, index: tuple[slice, ...], piece: Tensor) -> None:
+    def at(self, index: tuple[slice, ...]) -> "Result":
+        self._index = index
+        return self
+
+    def region(self) -> Tensor:
+        """The piece's place, to be overwritten. Not for pieces of x that are cut in space, which overlap."""
         if self.tensor is None:
-            if not self._overlaps and self._is_finished(piece):
-                self.tensor = piece if self._bias is None else piece.add_(self._bias)
-                return
-            self.tensor = layout.empty(piece, self._shape, self._last)
+            self.tensor = layout.empty(self._like, self._shape, self._last)
             if self._overlaps:
-                self.tensor.zero_() if self._bias is None else self.tensor.copy_(self._bias)
-        target = self.tensor[index]
+                self.tensor.zero_()
+        return self.tensor[self._index] if self._index else self.tensor
+
+    def region_to_add_to(self) -> Tensor:
+        return self.region() if self._overlaps else self.region().zero_()
+
+    def put(self, piece: Tensor) -> None:
         if self._overlaps:
-            target.add_(piece)
-        elif self._bias is None:
-            target.copy_(piece)
+            self.region().add_(piece)
+        elif not self._index and self._is_finished(piece):
+            self.tensor = piece
         else:
-            target.copy_(piece).add_(self._bias)
+            self.region().copy_(piece)
 
     def _is_finished(self, piece: Tensor) -> bool:
-        if piece.shape != self._shape or piece.untyped_storage().nbytes() != piece.nbytes:
-            return False
-        return (piece.movedim(1, -1) if self._last else piece).is_contiguous()
+        owns_storage = piece.untyped_storage().nbytes() == piece.nbytes
+        return owns_storage and (piece.movedim(1, -1) if self._last else piece).is_contiguous()
 
 
 def fitting(budget: int, cost: float) -> int:

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
-from complextorch_fast.ops.conv.real import complex_channels, real_channels
+from complextorch_fast.ops.conv.geometry import Geometry
+from complextorch_fast.ops.conv.vendor import complex_channels, convolve, real_channels
 from complextorch_fast.runtime import layout
 from complextorch_fast.runtime.checks import per_axis
 from complextorch_fast.runtime.views import as_real, resolved
@@ -33,5 +33,6 @@ def widely_linear_conv(
     blocks = weight.movedim(-2, 1).movedim(2, -2).flatten(-2).flatten(0, 1).movedim(-1, 1)
     real_bias = None if bias is None else as_real(bias).flatten()
     real_input = real_channels(resolved(input.to(weight.dtype.to_complex())))
-    output = torch.convolution(real_input, blocks, real_bias, *sizes, False, (0,) * rank, groups)
+    geometry = Geometry(len(input), groups, input.shape[1], len(weight), (), (), weight.shape[2:-2], *sizes)
+    output = convolve(real_input, blocks, real_bias, geometry)
     return layout.dense(complex_channels(output), layout.is_channels_last(input))

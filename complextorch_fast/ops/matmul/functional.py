@@ -9,7 +9,7 @@ from complextorch_fast.ops.matmul.choice import SMALL_ON_CPU, SMALL_ON_GPU
 from complextorch_fast.ops.matmul.op import multiply
 from complextorch_fast.runtime import paths
 from complextorch_fast.runtime.checks import require, require_tensor
-from complextorch_fast.runtime.operator import is_traced, is_transformed
+from complextorch_fast.runtime.operator import may_be_skipped
 from complextorch_fast.runtime.precision import autocast_dtype, promote
 
 
@@ -82,20 +82,10 @@ def _require_features(name: str, tensor: Tensor, features: int) -> None:
 
 
 def _is_left_to_torch(input: Tensor, work: int, half: torch.dtype | None) -> bool:
-    if is_traced():
-        return False
-    if is_transformed():
-        reason = "a torch.func transform is active"
-    elif (
-        half is None
-        and paths.forced.get() is paths.AUTO
-        and work < (SMALL_ON_CPU if input.is_cpu else SMALL_ON_GPU)
-    ):
-        reason = "too small for anything to beat torch's own op"
-    else:
-        return False
-    paths.record("matmul", "torch", "native", reason)
-    return True
+    if half is None and may_be_skipped() and work < (SMALL_ON_CPU if input.is_cpu else SMALL_ON_GPU):
+        paths.record("matmul", "torch", "native", "too small for anything to beat torch's own op")
+        return True
+    return False
 
 
 def _as_rows(tensor: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ def native(problem: Matmul) -> Tensor:
 
 def gauss(problem: Matmul) -> Tensor:
     planes = (_planes(operand, problem.half) for operand in (problem.input, problem.other))
-    output = combine_planes(*(_real_product(a, b, None, problem.half) for a, b in zip(*planes, strict=True)))
+    output = combine_planes(*(real_product(a, b, None, problem.half) for a, b in zip(*planes, strict=True)))
     return _with_bias(output, problem.bias)
 
 
@@ -57,12 +57,12 @@ def _by_blocks_of_other(
             blocks.conj_physical_()
         expanded = _real_matrix(blocks.flatten(-3, -2)).mT
     real_bias = None if bias is None else as_real(bias).flatten()
-    return _complex_matrix(_real_product(_real_matrix(input), expanded, real_bias, half))
+    return _complex_matrix(real_product(_real_matrix(input), expanded, real_bias, half))
 
 
 def _by_parts_of_input(input: Tensor, other: Tensor, half: torch.dtype | None) -> Tensor:
     """(2 rows, inner) @ (inner, 2 columns): the real and the imaginary part of each row, then their sum."""
-    parts = _complex_matrix(_real_product(_real_matrix(input.mT).mT, _real_matrix(other), None, half))
+    parts = _complex_matrix(real_product(_real_matrix(input.mT).mT, _real_matrix(other), None, half))
     real, imag = parts.unflatten(-2, (-1, 2)).unbind(-2)
     output = torch.add(real, imag, alpha=1j if input.is_conj() == other.is_conj() else -1j)
     return output.conj_physical_() if other.is_conj() else output
@@ -93,7 +93,7 @@ def has_onednn(input: Tensor) -> bool:
     return input.is_cpu and torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
 
 
-def _real_product(a: Tensor, b: Tensor, bias: Tensor | None, half: torch.dtype | None) -> Tensor:
+def real_product(a: Tensor, b: Tensor, bias: Tensor | None = None, half: torch.dtype | None = None) -> Tensor:
     if half is not None:
         a, b = a.to(half), b.to(half)
         product = torch.mm if a.dim() == 2 else torch.bmm
