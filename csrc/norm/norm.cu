@@ -43,7 +43,7 @@ struct Workspace {
       partial_count = groups * rows.segments;
       affine_count = rows.slices * p.channels;
     }
-    means = whitening + groups * 7 * sizeof(double);
+    means = whitening + groups * sizeof(Whitening);
     partials = means + groups * sizeof(GradientSums<double>);
     affine = partials + partial_count * sizeof(MomentSums);
     size = affine + affine_count * sizeof(GradientSums<float>);

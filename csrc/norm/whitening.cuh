@@ -99,13 +99,13 @@ struct Whitening {
   }
 
   __device__ __forceinline__ static Whitening load(const double* at, int64_t stride) {
-    return {at[0], at[stride], at[2 * stride], at[3 * stride], at[5 * stride], at[6 * stride]};
+    return {at[0], at[stride], at[2 * stride], at[3 * stride], at[4 * stride], at[5 * stride]};
   }
 
   __device__ __forceinline__ void store(double* at, int64_t stride) const {
-    const double rows[] = {x, y, xx, xy, xy, yy, root_trace};
+    const double rows[] = {x, y, xx, xy, yy, root_trace};
 #pragma unroll
-    for (int row = 0; row < 7; ++row) at[row * stride] = rows[row];
+    for (int row = 0; row < 6; ++row) at[row * stride] = rows[row];
   }
 };
 

@@ -41,5 +41,10 @@ def product(tape: Tape, left: Tensor, right: Tensor, out: Tensor | None = None) 
     return tape(torch.addcmul, tape(torch.mul, first, top), second, bottom, out=out)
 
 
+def symmetric(entries: Tensor) -> Tensor:
+    """Three entries xx, xy and yy as a matrix, whose two halves share xy."""
+    return entries.unfold(0, 2, 1).movedim(-1, 1)
+
+
 def identity(device: torch.device) -> Tensor:
     return torch.eye(2, dtype=torch.float64, device=device).view(2, 2, 1, 1, 1, 1)

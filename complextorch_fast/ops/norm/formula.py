@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.norm.algebra import identity, inverse_root, product
+from complextorch_fast.ops.norm.algebra import identity, inverse_root, product, symmetric
 from complextorch_fast.ops.norm.gates import gated
 from complextorch_fast.ops.norm.problem import Problem
 from complextorch_fast.ops.norm.tape import Tape
@@ -55,7 +55,7 @@ def _normalized(
         return values.reshape(*leading, 1, problem.groups, problem.width, 1)
 
     if problem.frozen:
-        pairs, matrix = pairs - by_channel(whitening[:2], 2), by_channel(whitening[2:6], 2, 2)
+        pairs, matrix = pairs - by_channel(whitening[:2], 2), symmetric(by_channel(whitening[2:5], 3))
     elif problem.isotropic:
         matrix = eye * (pairs.square().sum(0).mean(axes, keepdim=True) + problem.eps).rsqrt()
     else:

@@ -174,8 +174,7 @@ def rms_norm(
 
 def _track(running_mean: Tensor, running_var: Tensor, moments: Tensor, momentum: float) -> None:
     moments = moments.to(running_mean.dtype)
-    with torch.no_grad():
-        torch._foreach_lerp_([running_mean, running_var], [moments[2], moments[:2]], momentum)
+    torch._foreach_lerp_([running_mean, running_var], [moments[2], moments[:2]], momentum)
 
 
 def _trailing_shape(input: Tensor, normalized_shape: int | Sequence[int]) -> tuple[int, ...]:

@@ -213,7 +213,7 @@ def _outputs(
     return (
         layout.empty(input, input.shape, problem.last),
         input.new_empty((3, 2, groups if tracked else 0), dtype=torch.float64),
-        input.new_empty((7, groups if groups and problem.keeps_whitening else 0), dtype=torch.float64),
+        input.new_empty((6, groups if groups and problem.keeps_whitening else 0), dtype=torch.float64),
         input.new_empty(byte_count(input.numel()) if crelu else 0, dtype=torch.uint8),
     )
 

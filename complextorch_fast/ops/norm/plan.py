@@ -19,6 +19,7 @@ SAMPLES, GROUPS, WIDTH, POSITIONS = range(4)
 POSITIONS_INNERMOST = (SAMPLES, GROUPS, WIDTH, POSITIONS)
 CHANNELS_INNERMOST = (SAMPLES, POSITIONS, GROUPS, WIDTH)
 SAMPLES_INNERMOST = (GROUPS, WIDTH, POSITIONS, SAMPLES)
+WIDTH_INNERMOST = (SAMPLES, GROUPS, POSITIONS, WIDTH)
 BATCH_INNERMOST = (GROUPS, WIDTH, SAMPLES, POSITIONS)
 
 TILE_PER_THREAD = 1 << 17
@@ -28,6 +29,10 @@ GRAIN = 1 << 15
 # On an accelerator a tile only bounds the scratch memory.
 ACCELERATOR_TILE = 1 << 22
 LONG_RUN = 32
+LONG_COPY = 8
+# A transposing copy reads its source many times over, so that must stay in the nearest caches.
+TRANSPOSED_LANE = 1 << 13
+LANE = 1 << 20
 # Below this, batch norm joins a channel's runs from all samples into one.
 SHORT_BATCH_RUN = 128
 # A weight that is applied apart is read, and its gradient added to, once for each tile.
@@ -122,14 +127,7 @@ def plan_for(problem: Problem, cache: Cache) -> Plan:
     stored = CHANNELS_INNERMOST if problem.last else POSITIONS_INNERMOST
     folds = not problem.isotropic and (width == 1 or positions >= SMALLEST_FOLDED_CELL)
 
-    runs = {
-        POSITIONS_INNERMOST: positions if folds or problem.last else width * positions,
-        CHANNELS_INNERMOST: channels if folds or problem.groups > 1 or problem.last else 0,
-        SAMPLES_INNERMOST: min(samples, cache.tile // cache.threads // (channels * positions)),
-    }
-    order = stored if runs[stored] >= LONG_RUN else max(runs, key=runs.__getitem__)
-    if order == POSITIONS_INNERMOST and problem.across_samples and positions < SHORT_BATCH_RUN:
-        order = BATCH_INNERMOST
+    order = _scratch_order(problem, folds)
 
     def view(*axes: int) -> View:
         strides = _dense_strides(sizes, axes)
@@ -142,9 +140,25 @@ def plan_for(problem: Problem, cache: Cache) -> Plan:
     group = (GROUPS,) if problem.across_samples else (SAMPLES, GROUPS)
     cells = table(*group, WIDTH)
     groups = cells if order == CHANNELS_INNERMOST else table(*group)
-    weights = table(GROUPS, WIDTH, POSITIONS) if order == POSITIONS_INNERMOST else table(GROUPS, WIDTH)
+    spans_positions = order in (POSITIONS_INNERMOST, WIDTH_INNERMOST)
+    weights = table(GROUPS, WIDTH, POSITIONS) if spans_positions else table(GROUPS, WIDTH)
     tiles = tuple(_tiles(sizes, stored, order, cache, 1 if folds else FEWEST_SAMPLES_PER_WEIGHT))
     return Plan(tiles, folds, view(*group), view(GROUPS, WIDTH), groups, cells if folds else groups, weights)
+
+
+def _scratch_order(problem: Problem, folds: bool) -> tuple[int, ...]:
+    """The first order, from the cheapest to load, whose innermost run is long; failing that, the longest."""
+    positions, width, channels = problem.positions, problem.width, problem.channels
+    by_position = {POSITIONS_INNERMOST: positions if folds else width * positions}
+    if problem.across_samples and positions < SHORT_BATCH_RUN:
+        by_position = {BATCH_INNERMOST: positions}
+    # Tables by cell would be nearly as large as the tile, and of no use within one group.
+    by_channel = {CHANNELS_INNERMOST: channels if folds or problem.groups > 1 else 0}
+    if problem.last and not folds and width >= LONG_COPY:
+        by_channel = {WIDTH_INNERMOST: width * positions} | by_channel
+    runs = by_channel | by_position if problem.last else by_position | by_channel
+    runs[SAMPLES_INNERMOST] = min(problem.samples, TRANSPOSED_LANE // (channels * positions))
+    return max(runs, key=lambda order: min(runs[order], LONG_RUN))
 
 
 def _dense_strides(sizes: Sequence[int], axes: Sequence[int]) -> dict[int, int]:
@@ -157,6 +171,7 @@ def _tiles(
     """Each tile is one stretch of memory in each of its samples."""
     strides, steps = _dense_strides(sizes, stored), {}
     samples = min(sizes[SAMPLES], fewest_samples)
+    transposes = cache.tile != ACCELERATOR_TILE and [axis for axis in order if sizes[axis] > 1] != [axis for axis in stored if sizes[axis] > 1]
     for axis in stored:
         most = (
             max(samples, cache.tile // strides[axis])
@@ -167,7 +182,7 @@ def _tiles(
     for corner in itertools.product(*(range(0, sizes[axis], steps[axis]) for axis in stored)):
         starts = dict(zip(stored, corner, strict=True))
         spans = {axis: min(steps[axis], sizes[axis] - starts[axis]) for axis in stored}
-        split, lanes = _lanes(spans, cache.threads)
+        split, lanes = _lanes(spans, cache.threads, TRANSPOSED_LANE if transposes else min(LANE, cache.tile))
         spans[split] //= lanes
         yield Tile(
             (lanes, *(spans[axis] for axis in order)),
@@ -187,11 +202,14 @@ def even_step(size: int, most: int, threads: int) -> int:
     return unit * math.ceil(size / pieces / unit)
 
 
-def _lanes(spans: dict[int, int], threads: int) -> tuple[int, int]:
-    """The axis to split, the outermost in memory that will do, and into how many lanes."""
-    if threads > 1 and 4 * math.prod(spans.values()) > GRAIN:
-        for lanes in (threads, *range(3 * threads, 16 * threads), *range(threads + 1, 3 * threads)):
-            for axis, span in spans.items():
-                if span % lanes == 0:
-                    return axis, lanes
+def _lanes(spans: dict[int, int], threads: int, lane_size: int) -> tuple[int, int]:
+    """The axis to split and the number of lanes: the outermost axis in memory that the threads can share evenly."""
+    size = math.prod(spans.values())
+    if 4 * size <= GRAIN:
+        return SAMPLES, 1
+    whole_turns = range(threads * math.ceil(size / lane_size / threads), 0, -threads)
+    for counts in (whole_turns, range(3 * threads, 16 * threads), range(threads + 1, 3 * threads)):
+        for (axis, span), lanes in itertools.product(spans.items(), counts):
+            if span % lanes == 0:
+                return axis, lanes
     return SAMPLES, 1

@@ -48,6 +48,14 @@ class Planes:
         self.tape.exchange(name, split)
         return pair
 
+    def sums_of(self, name: str, axes: tuple[int, ...]) -> Tensor:
+        """A pair of sums over ``axes`` of this tile of a dense complex argument."""
+        tile = self.tile
+        shape = [1 if axis in axes else tile.shape[axis] for axis in range(-5, 0)]
+        sums = self.tape.empty(shape, self.input.dtype.to_complex())
+        self.tape.exchange(name, lambda dense: torch.sum(tile.of(dense), axes, True, out=sums))
+        return torch.view_as_real(sums).movedim(-1, 0)
+
     def store_result(self, name: str) -> None:
         result, tile = self.result, self.tile
         if result.dtype != self.tape.arguments[name].dtype.to_real():

@@ -1,5 +1,6 @@
 """The PyTorch path. Norms that keep samples apart take them a slab at a time, so each is read from memory once."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -11,8 +12,8 @@ from complextorch_fast.ops.norm import gates
 from complextorch_fast.ops.norm.buffers import Backward, Forward
 from complextorch_fast.ops.norm.plan import FEWEST_SAMPLES_PER_WEIGHT, Cache, even_step, plan_for
 from complextorch_fast.ops.norm.problem import Problem
-from complextorch_fast.ops.norm.tape import Tape, play
-from complextorch_fast.ops.norm.whitener import NeedsDoublePrecision, Whitener
+from complextorch_fast.ops.norm.tape import Abandoned, Tape, play
+from complextorch_fast.ops.norm.whitener import Whitener
 
 # On fewer elements, double precision costs less than finding out whether it is needed.
 FEWEST_IN_SINGLE_PRECISION = 1 << 13
@@ -20,11 +21,14 @@ FEWEST_IN_SINGLE_PRECISION = 1 << 13
 SMALLEST_GROUP_IN_SINGLE_PRECISION = 8
 # Past these, a tape would be large and would save little.
 MOST_RECORDED_TILES = 512
-MOST_RECORDED_CHANNELS = 1 << 15
+LARGEST_RECORDED_TABLE = 1 << 15
+# The algebra keeps about a hundred numbers for each group, and they too should stay in cache.
+MOST_GROUPS_PER_SLAB = 1 << 13
 
 BY_ELEMENT = ("input", "output", "grad", "grad_input")
 BY_GROUP = ("moments", "whitening")
 Arguments = dict[str, Any]
+Program = Callable[[Tape, Problem, torch.dtype, bool], None]
 
 
 def measure(problem: Problem, input: Tensor, moments: Tensor) -> None:
@@ -35,7 +39,7 @@ def forward(problem: Problem, job: Forward) -> None:
     if job.addend is not None:
         job = job._replace(input=torch.add(job.input, job.addend, out=job.total))
     _run(_forward, problem, job._asdict())
-    if job.gates is not None:
+    if job.gates is not None and job.output is not None:
         gates.activate(job.output, job.residual, job.gates)
 
 
@@ -48,7 +52,7 @@ def backward(problem: Problem, job: Backward) -> None:
         job.grad_input.add_(job.grad_total)
 
 
-def _forward(tape: Tape, problem: Problem, dtype: torch.dtype, *_: object) -> None:
+def _forward(tape: Tape, problem: Problem, dtype: torch.dtype, _: bool) -> None:
     whitener = Whitener(tape, problem, dtype, from_kept=False)
     for name, values in (("moments", whitener.moments), ("whitening", whitener.whitening)):
         if whitener.has(name):
@@ -57,50 +61,49 @@ def _forward(tape: Tape, problem: Problem, dtype: torch.dtype, *_: object) -> No
         whitener.forward()
 
 
-def _backward(tape: Tape, problem: Problem, dtype: torch.dtype, accumulates: bool, *_: object) -> None:
+def _backward(tape: Tape, problem: Problem, dtype: torch.dtype, accumulates: bool) -> None:
     Whitener(tape, problem, dtype, from_kept="whitening" in tape.arguments).backward(accumulates)
 
 
-def _run(program: Callable[..., None], problem: Problem, arguments: Arguments) -> None:
+def _run(program: Program, problem: Problem, arguments: Arguments) -> None:
     arguments = {name: value for name, value in arguments.items() if value is not None}
-    input, weight = arguments["input"], arguments.get("weight")
-    device = input.device
-    cache = Cache.of(device)
-    form = (cache, input.dtype, None if weight is None else weight.shape, *arguments)
-    single = (
-        input.dtype == torch.complex64
+    input = arguments["input"]
+    cache = Cache.of(input.device)
+    tries_single = (
+        input.numel() >= FEWEST_IN_SINGLE_PRECISION
+        and input.dtype == torch.complex64
         and input.is_cpu  # Looking at the moments would stall any other device.
-        and input.numel() >= FEWEST_IN_SINGLE_PRECISION
         and (problem.frozen or problem.isotropic or problem.group_size >= SMALLEST_GROUP_IN_SINGLE_PRECISION)
     )
-
-    def worth_keeping() -> bool:
-        tiles = len(plan_for(slab, cache).tiles)
-        return (
-            input.is_cpu
-            and tiles <= MOST_RECORDED_TILES
-            and max(slab.channels, slab.group_count) <= MOST_RECORDED_CHANNELS
-        )
-
-    with torch.inference_mode():
+    with torch._C._InferenceMode(True):  # The public context manager costs as much as four steps of a tape.
         for index, (slab, part) in enumerate(_slabs(problem, arguments, cache)):
-            if single:
-                try:
-                    play(program, (slab, torch.float32, index > 0, form), part, device, worth_keeping)
+            if tries_single:
+                with contextlib.suppress(Abandoned):
+                    _play(program, slab, torch.float32, index > 0, part, cache)
                     continue
-                except NeedsDoublePrecision:
-                    pass
-            play(program, (slab, torch.float64, index > 0, form), part, device, worth_keeping)
+            _play(program, slab, torch.float64, index > 0, part, cache)
+
+
+def _play(program: Program, problem: Problem, dtype: torch.dtype, accumulates: bool, arguments: Arguments, cache: Cache) -> None:
+    input, weight = arguments["input"], arguments.get("weight")
+    form = (input.device, input.dtype, None if weight is None else weight.shape, *arguments)
+
+    def new_tape() -> Tape:
+        tiles, tables = len(plan_for(problem, cache).tiles), max(problem.channels, problem.group_count)
+        return Tape(input.device, input.is_cpu and tiles <= MOST_RECORDED_TILES and tables <= LARGEST_RECORDED_TABLE)
+
+    key = (program, problem, dtype, accumulates, cache, form)
+    play(key, arguments, new_tape, lambda tape: program(tape, problem, dtype, accumulates))
 
 
 def _slabs(problem: Problem, arguments: Arguments, cache: Cache) -> Iterator[tuple[Problem, Arguments]]:
     size = problem.channels * problem.positions
     most = cache.tile // size
-    if (
-        problem.across_samples
-        or problem.samples <= most
-        or most < (1 if problem.positions > 1 else FEWEST_SAMPLES_PER_WEIGHT)
-    ):
+    if arguments["input"].is_cpu:
+        most = min(most, max(1, MOST_GROUPS_PER_SLAB // problem.groups))
+    # Each slab reads the weight and adds to its gradient, which is too much work for a few long rows.
+    has_long_rows = problem.channels * FEWEST_SAMPLES_PER_WEIGHT > cache.tile
+    if problem.across_samples or has_long_rows or not 0 < most < problem.samples:
         yield problem, arguments
         return
     step = even_step(problem.samples, most, cache.threads)
@@ -108,9 +111,7 @@ def _slabs(problem: Problem, arguments: Arguments, cache: Cache) -> Iterator[tup
         samples, part = min(step, problem.samples - start), dict(arguments)
         for name, tensor in arguments.items():
             if name in BY_ELEMENT:
-                part[name] = tensor.as_strided(
-                    (samples * size,), (1,), tensor.storage_offset() + start * size
-                )
+                part[name] = tensor.as_strided((samples * size,), (1,), tensor.storage_offset() + start * size)
             elif name in BY_GROUP:
                 part[name] = tensor.narrow(-1, start * problem.groups, samples * problem.groups)
         yield problem._replace(samples=samples), part

@@ -4,7 +4,8 @@ A *cell* is a set of values that share both their moments and their weight: a ch
 channel of one sample otherwise. Two float64 tensors describe the groups:
 
 - *moments*, (3, 2, groups): the two rows of ``V + eps I``, then the mean. Ranks can merge these.
-- a *whitening*, (7, groups): the mean, the inverse square root of that matrix, and the trace of its square root.
+- a *whitening*, (6, groups): the mean, the xx, xy and yy of that matrix's inverse square root, and the trace
+  of its square root.
 """
 
 import math
@@ -15,7 +16,7 @@ from torch import Tensor
 from complextorch_fast.runtime.layout import is_channels_last
 
 # The whitening of a smaller group would add over a tenth to what is kept for backward, which measures it again.
-SMALLEST_GROUP_WITH_KEPT_WHITENING = 72
+SMALLEST_GROUP_WITH_KEPT_WHITENING = 64
 
 
 class Problem(NamedTuple):

@@ -7,7 +7,7 @@ takes three times as long as the calls do. A replay runs only the calls, into th
 import functools
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -15,7 +15,7 @@ from torch import Tensor
 
 # What each thread keeps.
 MOST_TAPES = 256
-MOST_BYTES = 1 << 25
+MOST_BYTES = 1 << 26
 BYTES_PER_STEP = 1024
 
 
@@ -27,6 +27,7 @@ class Tape:
         self.arguments: dict[str, Any] = {}
         self.steps: list[Callable[[], object]] = []
         self.bytes = 0
+        self.is_complete = False
 
     def __call__(
         self, function: Callable[..., Tensor], *args: Any, out: Tensor | None = None, **kwargs: Any
@@ -39,15 +40,15 @@ class Tape:
 
     def do(self, function: Callable[..., object], *args: Any) -> None:
         """A call that is made for its effect."""
-        function(*args)
         self._note(functools.partial(function, *args))
+        function(*args)
 
     def exchange(self, name: str, function: Callable[[Any], object]) -> None:
         """Call ``function`` with the argument ``name`` of each run."""
         arguments = self.arguments
         self.do(lambda: function(arguments[name]))
 
-    def empty(self, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
+    def empty(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
         buffer = torch.empty(shape, dtype=dtype, device=self.device)
         self.bytes += buffer.nbytes
         return buffer
@@ -61,6 +62,14 @@ class Tape:
         buffer = self.empty(tensor.shape, dtype)
         self.exchange(name, buffer.copy_)
         return buffer
+
+    def replay(self, arguments: Mapping[str, Any]) -> None:
+        self.arguments.update(arguments)
+        try:
+            for step in self.steps:
+                step()
+        finally:
+            self.arguments.clear()
 
     def _note(self, step: Callable[[], object], size: int = 0) -> None:
         if self.records:
@@ -76,27 +85,33 @@ class _Kept(threading.local):
 _kept = _Kept()
 
 
-def play(
-    program: Callable[..., None],
-    settings: tuple[Any, ...],
-    arguments: Mapping[str, Any],
-    device: torch.device,
-    worth_keeping: Callable[[], bool],
-) -> None:
-    """Run ``program(tape, *settings)``, or replay it. Its calls must depend on nothing but its settings."""
-    key, tapes = (program, device, settings), _kept.tapes
-    kept = tapes.get(key)
-    tape = kept or Tape(device, worth_keeping())
+class Abandoned(Exception):
+    """A step found that this program does not suit the values. No earlier step may have written an argument."""
+
+
+def play(key: Hashable, arguments: Mapping[str, Any], new_tape: Callable[[], Tape], program: Callable[[Tape], None]) -> None:
+    """Run ``program``, or replay it. The calls that it makes must depend on nothing but the key."""
+    tapes = _kept.tapes
+    if (tape := tapes.get(key)) is not None:
+        tapes.move_to_end(key)
+        tape.replay(arguments)
+        if tape.is_complete:
+            return
+    tape = new_tape()
     tape.arguments.update(arguments)
     try:
-        if kept:
-            tapes.move_to_end(key)
-            for step in tape.steps:
-                step()
-            return
-        program(tape, *settings)
+        program(tape)
+        tape.is_complete = True
+    except Abandoned:
+        _keep(key, tape)  # As far as it went: values like these will come again.
+        raise
     finally:
         tape.arguments.clear()
+    _keep(key, tape)
+
+
+def _keep(key: Hashable, tape: Tape) -> None:
+    tapes = _kept.tapes
     if tape.records:
         tapes[key] = tape
         while len(tapes) > MOST_TAPES or sum(each.bytes for each in tapes.values()) > MOST_BYTES:

@@ -11,11 +11,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.norm.algebra import identity, inverse_root, product
+from complextorch_fast.ops.norm.algebra import identity, inverse_root, product, symmetric
 from complextorch_fast.ops.norm.plan import Cache, Table, Tile, plan_for
 from complextorch_fast.ops.norm.planes import Planes, scratch_memory
 from complextorch_fast.ops.norm.problem import Problem
-from complextorch_fast.ops.norm.tape import Tape
+from complextorch_fast.ops.norm.tape import Abandoned, Tape
 
 # Rounding grows with the square of the ratio of a group's two deviations, and with its mean in deviations.
 LARGEST_DEVIATION_RATIO = 12
@@ -23,10 +23,6 @@ LARGEST_MEAN = 100
 LARGEST_SCALE = 1e9
 # Adding up the sums of more tiles in float32 would lose digits.
 MOST_TILES_IN_SINGLE_PRECISION = 64
-
-
-class NeedsDoublePrecision(Exception):
-    """A covariance is close to singular, a mean dwarfs its deviation, or squares leave the range of float32."""
 
 
 class Whitener:
@@ -40,11 +36,11 @@ class Whitener:
         self._means: Tensor | None = None
 
         # The moments and the whitening share the mean, so they overlap here.
-        state = tape.empty((11, problem.group_count), torch.float64).zero_()
+        state = tape.empty((10, problem.group_count), torch.float64).zero_()
         self.moments, self.whitening = state[:6].unflatten(0, (3, 2)), state[4:]
         by_group = self.plan.groups.of(state)
         self._covariance, self._mean = by_group[:4].unflatten(0, (2, 2)), by_group[4:6]
-        self._matrix, self._root_trace = by_group[6:10].unflatten(0, (2, 2)), by_group[10]
+        self._matrix, self._root_trace = symmetric(by_group[6:9]), by_group[9]
         self._linear = self._matrix[0, 0] if problem.isotropic else self._matrix
 
         if from_kept:
@@ -59,7 +55,7 @@ class Whitener:
             rounded_to = tape.arguments["input"].dtype if problem.frozen else None
             inverse_root(tape, self._covariance, rounded_to, self._matrix, self._root_trace)
         if dtype == torch.float32:
-            self._require_single_precision_to_do()
+            self._abandon_unless_well_conditioned()
         if self._means is None and not problem.isotropic:
             self._means = self._table(self._mean, self.plan.group_table)
 
@@ -158,15 +154,21 @@ class Whitener:
 
     def _measure(self) -> None:
         tape, plan, problem = self.tape, self.plan, self.problem
-        totals, (first, *others) = Totals(self, plan.group_table), plan.tiles
-        for tile in (*others, first):
+        totals = Totals(self, plan.group_table)
+        # Summing needs no planes, unless they widen the values or will stay for the next pass.
+        loads = len(plan.tiles) == 1 or tape.arguments["input"].dtype.to_real() != self.dtype
+        for tile in plan.tiles:
             planes = self._planes(tile)
-            totals.add(tile, planes.load(planes.input, "input"))
+            if loads:
+                totals.add(tile, planes.load(planes.input, "input"))
+            else:
+                totals.add_sums(tile, planes.sums_of("input", plan.group_table.axes))
         sums = self._cast(self._summed(totals.result, plan.groups.shape), torch.float64)
         tape(torch.div, sums, self._scalar(problem.group_size), out=self._mean)
         self._means = self._table(self._mean, plan.group_table)
-        tape.do(planes.input.sub_, first.part_of(self._means))
-        self._loaded = first
+        if len(plan.tiles) == 1:
+            tape.do(planes.input.sub_, tile.part_of(self._means))
+            self._loaded = tile
         floor = identity(tape.device) * problem.eps
         tape(torch.add, floor, self._squares(), alpha=1 / problem.group_size, out=self._covariance)
 
@@ -192,7 +194,8 @@ class Whitener:
         self.tape(torch.mul, planes.input.unsqueeze(1), factor, out=planes.products)
         return planes.products_and_weighted_grad if with_sum else planes.products
 
-    def _require_single_precision_to_do(self) -> None:
+    def _abandon_unless_well_conditioned(self) -> None:
+        """Single precision fails near a singular covariance, with a large mean, or past the range of its squares."""
         tape, slack = self.tape, self._scalar(1 / LARGEST_SCALE)
         gain = tape(torch.add, tape(torch.add, self._matrix[0, 0], self._matrix[1, 1]), slack)
         distance = tape(torch.add, *tape(torch.abs, self._mean).unbind())
@@ -259,27 +262,37 @@ class Totals:
 
     def __init__(self, whitener: Whitener, table: Table) -> None:
         self._tape, self._table, self._tiles = whitener.tape, table, len(whitener.plan.tiles)
+        # Buffers for one tile's sums, by the tile's shape.
         self._by_lane: dict[tuple[int, ...], Tensor] = {}
 
     def add(self, tile: Tile, planes: Tensor) -> None:
-        tape, leading = self._tape, planes.shape[:-5]
-        if not self._by_lane:
-            dtype = torch.float64 if self._tiles > MOST_TILES_IN_SINGLE_PRECISION else planes.dtype
-            self.result = tape.empty((*leading, *self._table.shape), dtype)
+        leading, lanes = planes.shape[:-5], tile.shape[0]
+        if tile.shape not in self._by_lane:
+            shape = [1 if axis in self._table.axes else tile.shape[axis] for axis in range(-4, 0)]
+            self._by_lane[tile.shape] = self._tape.empty((lanes, *leading, *shape), planes.dtype).movedim(0, -5)
+        sums = self._tape(torch.sum, planes, self._table.axes, True, out=self._by_lane[tile.shape])
+        if self._tiles == lanes == 1:
+            self.result = sums.squeeze(-5)
+        else:
+            self.add_sums(tile, sums)
+
+    def add_sums(self, tile: Tile, by_lane: Tensor) -> None:
+        tape = self._tape
+        if not hasattr(self, "result"):
+            dtype = torch.float64 if self._tiles > MOST_TILES_IN_SINGLE_PRECISION else by_lane.dtype
+            self.result = tape.empty((*by_lane.shape[:-5], *self._table.shape), dtype)
             if self._tiles > 1:
                 tape.do(self.result.zero_)
-        target, lanes = tile.part_of(self.result), tile.shape[0]
-        if self._tiles == lanes == 1:
-            tape(torch.sum, planes, self._table.axes, True, out=target)
-            return
-        if tile.shape not in self._by_lane:
-            buffer = tape.empty((lanes, *leading, *target.shape[-4:]), planes.dtype)
-            self._by_lane[tile.shape] = buffer.movedim(0, -5)
-        sums = tape(torch.sum, planes, self._table.axes, True, out=self._by_lane[tile.shape])
-        for index, part in enumerate([sums] if sums.shape == target.shape else sums.split(1, dim=-5)):
-            tape.do(target.add_ if index or self._tiles > 1 else target.copy_, part)
+        target = tile.part_of(self.result)
+        if by_lane.shape == target.shape:
+            tape.do(target.add_ if self._tiles > 1 else target.copy_, by_lane)
+        elif self._tiles == 1:
+            tape(torch.sum, by_lane, -5, True, out=target)
+        else:
+            for lane in by_lane.split(1, dim=-5) if tile.shape[0] <= 2 else [tape(torch.sum, by_lane, -5, True)]:
+                tape.do(target.add_, lane)
 
 
 def _require_at_most(value: Tensor, limit: float) -> None:
     if not value.item() <= limit:
-        raise NeedsDoublePrecision
+        raise Abandoned
