@@ -84,9 +84,9 @@ struct Moments {
   }
 };
 
-// The mean, W = V^(-1/2), and the trace of V^(1/2).
+// The mean, W = V^(-1/2), and 1 / trace(V^(1/2)).
 struct Whitening {
-  double x, y, xx, xy, yy, root_trace;
+  double x, y, xx, xy, yy, per_root_trace;
 
   // Rounding can leave V singular or indefinite, so its determinant is held above the noise.
   __device__ __forceinline__ static Whitening of(const Problem& problem, const Moments& v) {
@@ -94,8 +94,8 @@ struct Whitening {
     const double floor = kSmallestEigenvalueRatio * trace * trace + (problem.frozen ? FLT_EPSILON * diagonal : 0);
     const double determinant = fmax(diagonal - v.xy * v.xy, floor);
     const double per_root = rsqrt(determinant), root = determinant * per_root;
-    const double square = trace + 2 * root, per_root_trace = rsqrt(square), scale = per_root * per_root_trace;
-    return {v.x, v.y, (v.yy + root) * scale, -v.xy * scale, (v.xx + root) * scale, square * per_root_trace};
+    const double per_root_trace = rsqrt(trace + 2 * root), scale = per_root * per_root_trace;
+    return {v.x, v.y, (v.yy + root) * scale, -v.xy * scale, (v.xx + root) * scale, per_root_trace};
   }
 
   __device__ __forceinline__ static Whitening load(const double* at, int64_t stride) {
@@ -103,14 +103,14 @@ struct Whitening {
   }
 
   __device__ __forceinline__ void store(double* at, int64_t stride) const {
-    const double rows[] = {x, y, xx, xy, yy, root_trace};
+    const double rows[] = {x, y, xx, xy, yy, per_root_trace};
 #pragma unroll
     for (int row = 0; row < 6; ++row) at[row * stride] = rows[row];
   }
 };
 
 // A whitening in single precision. Where the parts are strongly correlated, W is large and its terms cancel; so
-// x is first sheared out of y, by a fused multiply-add that rounds only the small remainder.
+// x is first sheared out of y, in a sum that carries its rounding errors along and so keeps the small remainder.
 struct Whiten {
   float shear;
   float2 centre;
@@ -120,7 +120,7 @@ struct Whiten {
   Whiten() = default;
 
   __device__ __forceinline__ explicit Whiten(const Whitening& w) {
-    shear = 2 * w.xy * w.xy > w.xx * w.yy ? __fdividef(float(w.xy), float(w.yy)) : 0.f;
+    shear = __fdividef(float(w.xy), float(w.yy));
     const double sheared_y = w.y + shear * w.x;
     centre = {float(w.x), float(sheared_y)};
     matrix = {float(w.xx - shear * w.xy), float(w.xy - shear * w.yy), float(w.xy), float(w.yy)};
@@ -128,7 +128,9 @@ struct Whiten {
   }
 
   __device__ __forceinline__ float2 operator()(float2 value) const {
-    return matrix({value.x - centre.x, fmaf(shear, value.x, value.y) - centre.y}, offset);
+    const float product = __fmul_rn(shear, value.x), sum = value.y + product, added = sum - value.y;
+    const float lost = (value.y - (sum - added)) + (product - added) + fmaf(shear, value.x, -product);
+    return matrix({value.x - centre.x, (sum - centre.y) + lost}, offset);
   }
 };
 
@@ -155,7 +157,7 @@ struct GradientSums {
   __device__ __forceinline__ float2 row(int index) const { return {values[2 * index], values[2 * index + 1]}; }
 };
 
-// With h = g G and K = mean(u^T h), the input's gradient is (h - mean(h)) W - u (K W - (K - K^T) / root_trace).
+// With h = g G and K = mean(u^T h), the input's gradient is (h - mean(h)) W - u (K W - (K - K^T) per_root_trace).
 struct PullBack {
   Matrix direct, slope;
   float2 offset;
@@ -169,7 +171,7 @@ struct PullBack {
       const float trace = means.values[0] + means.values[3];
       means = {{trace, 0, 0, trace, 0, 0}};
     }
-    const float turn = __fdividef(means.values[2] - means.values[1], float(w.root_trace));
+    const float turn = (means.values[2] - means.values[1]) * float(w.per_root_trace);
     const float2 top = direct(means.row(0), {0, turn}), bottom = direct(means.row(1), {-turn, 0});
     slope = {top.x, top.y, bottom.x, bottom.y};
     offset = direct(means.row(2));

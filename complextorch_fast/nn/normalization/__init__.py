@@ -10,6 +10,7 @@ from complextorch_fast.nn.normalization.batch import (
     SyncBatchNorm,
     SyncBatchNormCReLU,
 )
+from complextorch_fast.nn.normalization.folding import FoldedConv, fold_batch_norms
 from complextorch_fast.nn.normalization.naive import NaiveBatchNorm1d, NaiveBatchNorm2d, NaiveBatchNorm3d
 from complextorch_fast.nn.normalization.per_sample import (
     GroupNorm,
@@ -27,6 +28,7 @@ __all__ = [
     "BatchNormCReLU1d",
     "BatchNormCReLU2d",
     "BatchNormCReLU3d",
+    "FoldedConv",
     "GroupNorm",
     "InstanceNorm1d",
     "InstanceNorm2d",
@@ -38,4 +40,5 @@ __all__ = [
     "RMSNorm",
     "SyncBatchNorm",
     "SyncBatchNormCReLU",
+    "fold_batch_norms",
 ]

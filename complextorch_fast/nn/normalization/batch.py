@@ -15,7 +15,7 @@ FORMS = {1: ((2, 3), "(N, C) or (N, C, L)"), 2: ((4,), "(N, C, H, W)"), 3: ((5,)
 
 
 class BatchNorm(TrackingNorm):
-    """``G (V + eps I)^(-1/2) (z - mean) + b`` on (real, imaginary) pairs, with the moments of each channel."""
+    """``G (V + eps I)^(-1/2) (z - mean) + b`` on (real, imaginary) pairs, with moments by channel."""
 
     _form: tuple[Container[int], str]
     _crelu = False

@@ -117,13 +117,13 @@ class _InstanceNorm(TrackingNorm):
 
 
 class InstanceNorm1d(_InstanceNorm):
-    """``G (V + eps I)^(-1/2) (z - mean) + b``, with the moments of each row of (C, L) or (N, C, L)."""
+    """``G (V + eps I)^(-1/2) (z - mean) + b``, with the moments of each row of ([N,] C, L)."""
 
     _spatial = "L"
 
 
 class InstanceNorm2d(_InstanceNorm):
-    """``G (V + eps I)^(-1/2) (z - mean) + b``, with the moments of each plane of (C, H, W) or (N, C, H, W)."""
+    """``G (V + eps I)^(-1/2) (z - mean) + b``, with the moments of each plane of ([N,] C, H, W)."""
 
     _spatial = "HW"
 

@@ -108,7 +108,7 @@ Tracker = TrackingNorm | nn.modules.batchnorm._BatchNorm
 
 
 def reads_statistics(norm: Tracker) -> bool:
-    """As in torch, switching ``track_running_stats`` off freezes the statistics, and eval mode still uses them."""
+    """As in torch, switching ``track_running_stats`` off freezes the statistics for eval mode."""
     return norm.track_running_stats or not norm.training
 
 

@@ -15,9 +15,9 @@ def inverse_root(
     covariance: Tensor,
     rounded_to: torch.dtype | None = None,
     out: Tensor | None = None,
-    root_trace: Tensor | None = None,
+    per_root_trace: Tensor | None = None,
 ) -> Tensor:
-    """``V^(-1/2)`` in closed form. The trace of ``V^(1/2)`` goes to ``root_trace``.
+    """``V^(-1/2)`` in closed form. ``1 / trace(V^(1/2))`` goes to ``per_root_trace``.
 
     Rounding can leave a covariance singular or indefinite, so its determinant is held above the noise.
     """
@@ -28,17 +28,20 @@ def inverse_root(
     if rounded_to is not None:
         floor = tape(torch.add, floor, diagonal, alpha=torch.finfo(rounded_to).eps)
     determinant = tape(torch.maximum, tape(torch.addcmul, diagonal, xy, xy, value=-1), floor)
-    root = tape(torch.sqrt, determinant)
-    shifted = tape(torch.add, trace, root)
-    root_trace = tape(torch.sqrt, tape(torch.add, shifted, root), out=root_trace)
+    per_root = tape(torch.rsqrt, determinant)
+    shifted = tape(torch.addcmul, trace, determinant, per_root)
+    square = tape(torch.addcmul, shifted, determinant, per_root)
+    scale = tape(torch.mul, per_root, tape(torch.rsqrt, square, out=per_root_trace))
     minus_adjugate = tape(torch.addcmul, covariance, identity(tape.device), shifted, value=-1)
-    return tape(torch.addcdiv, zero, minus_adjugate, tape(torch.mul, root, root_trace), value=-1, out=out)
+    return tape(torch.addcmul, zero, minus_adjugate, scale, value=-1, out=out)
 
 
-def product(tape: Tape, left: Tensor, right: Tensor, out: Tensor | None = None) -> Tensor:
+def product(tape: Tape, left: Tensor, right: Tensor) -> Tensor:
     """``left @ right``, where ``left`` has any number of rows."""
-    (first, second), (top, bottom) = left.split(1, dim=1), right.unbind()
-    return tape(torch.addcmul, tape(torch.mul, first, top), second, bottom, out=out)
+    (first, second), (top, bottom) = left.unsqueeze(2).unbind(1), right.unbind()
+    result = tape(torch.mul, first, top)
+    tape.do(result.addcmul_, second, bottom)
+    return result
 
 
 def symmetric(entries: Tensor) -> Tensor:

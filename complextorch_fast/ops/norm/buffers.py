@@ -1,4 +1,4 @@
-"""What each path reads and fills. Complex tensors are dense, in the problem's layout; the rest are contiguous."""
+"""What each path reads and fills. Complex tensors are dense, in the problem's layout."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -12,7 +12,7 @@ Average = Callable[[Tensor], Tensor]
 class Forward(NamedTuple):
     input: Tensor
     weight: Tensor | None
-    """(2, 2, C). It is there whenever ``bias`` is."""
+    """(2, 2, *channels). It is there whenever ``bias`` is."""
     bias: Tensor | None
     given: Tensor | None
     """Batch norm only: moments to use in place of the input's own."""

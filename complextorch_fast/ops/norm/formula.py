@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from complextorch_fast.ops.norm.algebra import identity, inverse_root, product, symmetric
-from complextorch_fast.ops.norm.gates import gated
+from complextorch_fast.ops.norm.portable.gates import gated
 from complextorch_fast.ops.norm.problem import Problem
 from complextorch_fast.ops.norm.tape import Tape
 from complextorch_fast.runtime import layout
@@ -26,20 +26,17 @@ def gradients(
         opened = gated(ones, gates, torch.empty_like(ones))
         grad = torch.complex(grad.real * opened.real, grad.imag * opened.imag)
     # Fresh views, so that only this op is differentiated, even if one argument was computed from another.
-    input, weight, bias = arguments = [
-        None if each is None else each.view_as(each) for each in (input, weight, bias)
-    ]
-    named = zip(("input", "weight", "bias"), arguments, strict=True)
-    wanted = {name: each for name, each in named if each is not None and each.requires_grad}
-    found: Gradients = {"residual": grad}
+    given = {"input": input, "weight": weight, "bias": bias}
+    views = {name: each.view_as(each) for name, each in given.items() if each is not None}
+    wanted = {name: each for name, each in views.items() if each.requires_grad}
+    found = {"residual": grad}
     if wanted:
-        output = _normalized(problem, input, weight, bias, whitening)
-        found |= zip(
-            wanted, torch.autograd.grad(output, list(wanted.values()), grad, create_graph=True), strict=True
-        )
+        output = _normalized(problem, views["input"], views.get("weight"), views.get("bias"), whitening)
+        grads = torch.autograd.grad(output, list(wanted.values()), grad, create_graph=True)
+        found.update(zip(wanted, grads, strict=True))
     if grad_total is not None:
         found["input"] = grad_total + found["input"]
-    return found
+    return {**found}
 
 
 def _normalized(

@@ -12,6 +12,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from complextorch_fast.ops.norm.op import add_norm, norm, norm_moments
+from complextorch_fast.ops.norm.problem import real_precision
 from complextorch_fast.ops.norm.ranks import merged_moments
 from complextorch_fast.runtime.checks import require, require_complex
 
@@ -63,13 +64,14 @@ def general_batch_norm(
     residual: Tensor | None = None,
     ranks: "dist.ProcessGroup | None" = None,
 ) -> tuple[Tensor, int]:
-    """Batch norm with its options, over the shards of ``ranks`` if given. Also returns the values per channel."""
+    """Batch norm over the shards of ``ranks``, if given; and the count of values in each channel."""
     weight = _checked_by_channel(input, weight, bias, eps)
-    _check_running_statistics(input, running_mean, running_var, training)
+    _check_running_statistics(input, running_mean, running_var)
     require("residual", residual, shape=input.shape, dtype=input.dtype, device=input.device)
     count = input.shape[0] * math.prod(input.shape[2:])
     if not training:
-        assert running_mean is not None and running_var is not None
+        if running_mean is None or running_var is None:
+            raise RuntimeError("running_mean and running_var must be given outside training")
         frozen = torch.cat([running_var, running_mean.unsqueeze(0)]).detach().double()
         return norm(input, "frozen", 0, eps, frozen, crelu, False, weight, bias, residual, "")[0], count
 
@@ -105,7 +107,7 @@ def instance_norm(
     if not use_input_stats:
         return batch_norm(input, running_mean, running_var, weight, bias, False, momentum, eps)
     weight = _checked_by_channel(input, weight, bias, eps)
-    _check_running_statistics(input, running_mean, running_var, True)
+    _check_running_statistics(input, running_mean, running_var)
     if math.prod(input.shape[2:]) == 1:
         raise ValueError(
             f"instance norm needs more than 1 spatial element, but input is {tuple(input.shape)}"
@@ -182,7 +184,7 @@ def _trailing_shape(input: Tensor, normalized_shape: int | Sequence[int]) -> tup
     shape = tuple(normalized_shape) if isinstance(normalized_shape, Sequence) else (normalized_shape,)
     if not shape or input.shape[-len(shape) :] != shape:
         raise RuntimeError(
-            f"normalized_shape must be one or more trailing axes of the input's {tuple(input.shape)}, but got {shape}"
+            f"normalized_shape must be trailing axes of the input's {tuple(input.shape)}, but got {shape}"
         )
     return shape
 
@@ -202,7 +204,7 @@ def _checked_affine(
     """The weight, which is the identity where only a bias is given."""
     if not eps >= 0:
         raise ValueError(f"eps must not be negative, but got {eps}")
-    dtype, device = _precision(input), input.device
+    dtype, device = real_precision(input), input.device
     require("weight", weight, shape=(2, 2, *shape), dtype=dtype, device=device)
     require("bias", bias, shape=(2, *shape), dtype=dtype, device=device)
     if weight is None and bias is not None:
@@ -210,15 +212,9 @@ def _checked_affine(
     return weight
 
 
-def _check_running_statistics(input: Tensor, mean: Tensor | None, var: Tensor | None, training: bool) -> None:
+def _check_running_statistics(input: Tensor, mean: Tensor | None, var: Tensor | None) -> None:
     if (mean is None) != (var is None):
         raise ValueError("running_mean and running_var must be given together")
-    if mean is None and not training:
-        raise RuntimeError("running_mean and running_var must be given outside training")
-    channels, dtype, device = input.shape[1], _precision(input), input.device
+    channels, dtype, device = input.shape[1], real_precision(input), input.device
     require("running_mean", mean, shape=(2, channels), dtype=dtype, device=device)
     require("running_var", var, shape=(2, 2, channels), dtype=dtype, device=device)
-
-
-def _precision(input: Tensor) -> torch.dtype:
-    return torch.float32 if input.dtype == torch.complex64 else torch.float64

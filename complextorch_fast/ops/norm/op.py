@@ -12,7 +12,7 @@ from torch import Tensor
 
 from complextorch_fast.ops.norm import formula, kernel, portable
 from complextorch_fast.ops.norm.buffers import Backward, Forward
-from complextorch_fast.ops.norm.gates import byte_count
+from complextorch_fast.ops.norm.portable.gates import byte_count
 from complextorch_fast.ops.norm.problem import Problem
 from complextorch_fast.ops.norm.ranks import averaged
 from complextorch_fast.runtime import layout
@@ -49,7 +49,7 @@ def norm(
     residual: Complex | None,
     ranks: str,
 ) -> tuple[Complex, Tensor, Tensor, Tensor]:
-    """The output, the input's moments if ``tracked``, the whitening if it is worth keeping, and the CReLU's gates."""
+    """The output, the moments if ``tracked``, the whitening if it is worth keeping, and the CReLU's gates."""
     problem, path = Problem.of(input, kind, size, eps), _path(kind, input)
     output, moments, whitening, gates = outputs = _outputs(problem, input, crelu, tracked)
     if input.numel():
@@ -137,10 +137,9 @@ def _gradients(
         problem = Problem.of(input, call.kind, call.size, call.eps)
         return formula.gradients(problem, grad, input, call.weight, call.bias, whitening, gates, grad_total)
     affine, residual = "weight" in call.needs or "bias" in call.needs, "residual" in call.needs
-    grad_input, grad_weight, grad_bias, grad_residual = _norm_backward(
-        input, call.kind, call.size, call.eps, call.weight, affine, residual, grad, whitening, gates, grad_total, ranks
-    )  # fmt: skip
-    return {"input": grad_input, "weight": grad_weight, "bias": grad_bias, "residual": grad_residual}
+    shaping = (input, call.kind, call.size, call.eps, call.weight, affine, residual)
+    grads = _norm_backward(*shaping, grad, whitening, gates, grad_total, ranks)
+    return dict(zip(("input", "weight", "bias", "residual"), grads, strict=True))
 
 
 @Operator

@@ -4,18 +4,19 @@ A *cell* is a set of values that share both their moments and their weight: a ch
 channel of one sample otherwise. Two float64 tensors describe the groups:
 
 - *moments*, (3, 2, groups): the two rows of ``V + eps I``, then the mean. Ranks can merge these.
-- a *whitening*, (6, groups): the mean, the xx, xy and yy of that matrix's inverse square root, and the trace
-  of its square root.
+- a *whitening*, (6, groups): the mean, the xx, xy and yy of that matrix's inverse square root, and one over
+  the trace of its square root.
 """
 
 import math
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from complextorch_fast.runtime.layout import is_channels_last
 
-# The whitening of a smaller group would add over a tenth to what is kept for backward, which measures it again.
+# The whitening of a smaller group would add over a tenth to what backward keeps, so it is measured again.
 SMALLEST_GROUP_WITH_KEPT_WHITENING = 64
 
 
@@ -64,3 +65,8 @@ class Problem(NamedTuple):
     @property
     def keeps_whitening(self) -> bool:
         return self.across_samples or self.group_size >= SMALLEST_GROUP_WITH_KEPT_WHITENING
+
+
+def real_precision(input: Tensor) -> torch.dtype:
+    """The dtype of the parameters for a complex input. The compiler cannot trace ``dtype.to_real()``."""
+    return torch.float32 if input.dtype == torch.complex64 else torch.float64

@@ -1,7 +1,7 @@
 """Recording a fixed sequence of torch calls once, to replay it on new values.
 
 A small norm is some sixty arithmetic calls. Making their views and results, and the Python that decides them,
-takes three times as long as the calls do. A replay runs only the calls, into the buffers of the first run.
+takes three times as long as the calls do. A replay runs only the calls, into the buffers of the recording.
 """
 
 import functools
@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 # What each thread keeps.
-MOST_TAPES = 256
+MOST_TAPES = 512
 MOST_BYTES = 1 << 26
 BYTES_PER_STEP = 1024
 
@@ -50,7 +50,20 @@ class Tape:
 
     def empty(self, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
         buffer = torch.empty(shape, dtype=dtype, device=self.device)
-        self.bytes += buffer.nbytes
+        self.bytes += buffer.nbytes if self.records else 0
+        return buffer
+
+    def scalar(self, value: float) -> Tensor:
+        """torch would wrap a number in a tensor on every call."""
+        return torch.full((), value, dtype=torch.float64, device=self.device)
+
+    def converted(self, values: Tensor, dtype: torch.dtype, shape: tuple[int, ...] | None = None) -> Tensor:
+        """``values`` in ``dtype``, spread to ``shape``."""
+        shape = values.shape if shape is None else shape
+        if values.dtype == dtype and values.shape == shape:
+            return values
+        buffer = self.empty(shape, dtype)
+        self.do(buffer.copy_, values)
         return buffer
 
     def read(self, name: str, dtype: torch.dtype) -> Tensor | None:
@@ -77,42 +90,48 @@ class Tape:
             self.bytes += size + BYTES_PER_STEP
 
 
-class _Kept(threading.local):
+class Abandoned(Exception):
+    """A step found that its program does not suit these values. No earlier step may write an argument."""
+
+
+class _Shelf(threading.local):
+    """The tapes used most recently. A key that has come only once has an empty one."""
+
     def __init__(self) -> None:
         self.tapes: OrderedDict[Hashable, Tape] = OrderedDict()
+        self.bytes = 0
+
+    def put(self, key: Hashable, tape: Tape) -> None:
+        self.bytes += tape.bytes - (self.tapes[key].bytes if key in self.tapes else 0)
+        self.tapes[key] = tape
+        while len(self.tapes) > MOST_TAPES or self.bytes > MOST_BYTES:
+            self.bytes -= self.tapes.popitem(last=False)[1].bytes
 
 
-_kept = _Kept()
+_shelf = _Shelf()
 
 
-class Abandoned(Exception):
-    """A step found that this program does not suit the values. No earlier step may have written an argument."""
-
-
-def play(key: Hashable, arguments: Mapping[str, Any], new_tape: Callable[[], Tape], program: Callable[[Tape], None]) -> None:
+def play(
+    key: Hashable,
+    arguments: Mapping[str, Any],
+    device: torch.device,
+    worth_recording: Callable[[], bool],
+    program: Callable[[Tape], None],
+) -> None:
     """Run ``program``, or replay it. The calls that it makes must depend on nothing but the key."""
-    tapes = _kept.tapes
-    if (tape := tapes.get(key)) is not None:
-        tapes.move_to_end(key)
-        tape.replay(arguments)
-        if tape.is_complete:
+    if (earlier := _shelf.tapes.get(key)) is not None:
+        _shelf.tapes.move_to_end(key)
+        earlier.replay(arguments)
+        if earlier.is_complete:
             return
-    tape = new_tape()
+    tape = Tape(device, records=earlier is not None and worth_recording())
     tape.arguments.update(arguments)
     try:
         program(tape)
-        tape.is_complete = True
+        tape.is_complete = tape.records
     except Abandoned:
-        _keep(key, tape)  # As far as it went: values like these will come again.
+        _shelf.put(key, tape)  # As far as it went: values like these will come again.
         raise
     finally:
         tape.arguments.clear()
-    _keep(key, tape)
-
-
-def _keep(key: Hashable, tape: Tape) -> None:
-    tapes = _kept.tapes
-    if tape.records:
-        tapes[key] = tape
-        while len(tapes) > MOST_TAPES or sum(each.bytes for each in tapes.values()) > MOST_BYTES:
-            tapes.popitem(last=False)
+    _shelf.put(key, tape)

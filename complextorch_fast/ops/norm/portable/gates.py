@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.norm.plan import Cache
+from complextorch_fast.ops.norm.portable.plan import Cache
 
 PARTS_PER_BYTE = 4
 # Times these, the low bits of an int32's four bytes land side by side in its top byte, and back.

@@ -1,19 +1,25 @@
-"""The PyTorch path. Norms that keep samples apart take them a slab at a time, so each is read from memory once."""
+"""The entry points. Norms that keep samples apart take them a slab at a time, which stays in cache."""
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.norm import gates
 from complextorch_fast.ops.norm.buffers import Backward, Forward
-from complextorch_fast.ops.norm.plan import FEWEST_SAMPLES_PER_WEIGHT, Cache, even_step, plan_for
+from complextorch_fast.ops.norm.portable import gates
+from complextorch_fast.ops.norm.portable.gradient import Gradient
+from complextorch_fast.ops.norm.portable.plan import (
+    FEWEST_SAMPLES_PER_WEIGHT,
+    GRAIN,
+    Cache,
+    even_step,
+    plan_for,
+)
+from complextorch_fast.ops.norm.portable.whitener import Whitener
 from complextorch_fast.ops.norm.problem import Problem
 from complextorch_fast.ops.norm.tape import Abandoned, Tape, play
-from complextorch_fast.ops.norm.whitener import Whitener
 
 # On fewer elements, double precision costs less than finding out whether it is needed.
 FEWEST_IN_SINGLE_PRECISION = 1 << 13
@@ -22,8 +28,8 @@ SMALLEST_GROUP_IN_SINGLE_PRECISION = 8
 # Past these, a tape would be large and would save little.
 MOST_RECORDED_TILES = 512
 LARGEST_RECORDED_TABLE = 1 << 15
-# The algebra keeps about a hundred numbers for each group, and they too should stay in cache.
-MOST_GROUPS_PER_SLAB = 1 << 13
+# The algebra works on up to six numbers a group. This keeps it in one thread, and in cache.
+MOST_GROUPS_PER_SLAB = GRAIN // 6
 
 BY_ELEMENT = ("input", "output", "grad", "grad_input")
 BY_GROUP = ("moments", "whitening")
@@ -54,15 +60,13 @@ def backward(problem: Problem, job: Backward) -> None:
 
 def _forward(tape: Tape, problem: Problem, dtype: torch.dtype, _: bool) -> None:
     whitener = Whitener(tape, problem, dtype, from_kept=False)
-    for name, values in (("moments", whitener.moments), ("whitening", whitener.whitening)):
-        if whitener.has(name):
-            tape.exchange(name, functools.partial(Tensor.copy_, other=values))
-    if whitener.has("output"):
-        whitener.forward()
+    whitener.write_statistics()
+    if "output" in tape.arguments:
+        whitener.write_output()
 
 
 def _backward(tape: Tape, problem: Problem, dtype: torch.dtype, accumulates: bool) -> None:
-    Whitener(tape, problem, dtype, from_kept="whitening" in tape.arguments).backward(accumulates)
+    Gradient(Whitener(tape, problem, dtype, from_kept="whitening" in tape.arguments), accumulates).write()
 
 
 def _run(program: Program, problem: Problem, arguments: Arguments) -> None:
@@ -84,16 +88,25 @@ def _run(program: Program, problem: Problem, arguments: Arguments) -> None:
             _play(program, slab, torch.float64, index > 0, part, cache)
 
 
-def _play(program: Program, problem: Problem, dtype: torch.dtype, accumulates: bool, arguments: Arguments, cache: Cache) -> None:
+def _play(
+    program: Program,
+    problem: Problem,
+    dtype: torch.dtype,
+    accumulates: bool,
+    arguments: Arguments,
+    cache: Cache,
+) -> None:
     input, weight = arguments["input"], arguments.get("weight")
     form = (input.device, input.dtype, None if weight is None else weight.shape, *arguments)
 
-    def new_tape() -> Tape:
+    def worth_recording() -> bool:
         tiles, tables = len(plan_for(problem, cache).tiles), max(problem.channels, problem.group_count)
-        return Tape(input.device, input.is_cpu and tiles <= MOST_RECORDED_TILES and tables <= LARGEST_RECORDED_TABLE)
+        return input.is_cpu and tiles <= MOST_RECORDED_TILES and tables <= LARGEST_RECORDED_TABLE
 
     key = (program, problem, dtype, accumulates, cache, form)
-    play(key, arguments, new_tape, lambda tape: program(tape, problem, dtype, accumulates))
+    play(
+        key, arguments, input.device, worth_recording, lambda tape: program(tape, problem, dtype, accumulates)
+    )
 
 
 def _slabs(problem: Problem, arguments: Arguments, cache: Cache) -> Iterator[tuple[Problem, Arguments]]:
@@ -111,7 +124,9 @@ def _slabs(problem: Problem, arguments: Arguments, cache: Cache) -> Iterator[tup
         samples, part = min(step, problem.samples - start), dict(arguments)
         for name, tensor in arguments.items():
             if name in BY_ELEMENT:
-                part[name] = tensor.as_strided((samples * size,), (1,), tensor.storage_offset() + start * size)
+                part[name] = tensor.as_strided(
+                    (samples * size,), (1,), tensor.storage_offset() + start * size
+                )
             elif name in BY_GROUP:
                 part[name] = tensor.narrow(-1, start * problem.groups, samples * problem.groups)
         yield problem._replace(samples=samples), part

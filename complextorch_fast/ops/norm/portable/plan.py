@@ -31,13 +31,12 @@ ACCELERATOR_TILE = 1 << 22
 LONG_RUN = 32
 LONG_COPY = 8
 # A transposing copy reads its source many times over, so that must stay in the nearest caches.
-TRANSPOSED_LANE = 1 << 13
-LANE = 1 << 20
+TRANSPOSED_LANE = 1 << 12
 # Below this, batch norm joins a channel's runs from all samples into one.
 SHORT_BATCH_RUN = 128
 # A weight that is applied apart is read, and its gradient added to, once for each tile.
 FEWEST_SAMPLES_PER_WEIGHT = 8
-# Folding the weight into the whitening costs some 2x2 products for each cell, and saves passes over its values.
+# Folding the weight into the whitening costs 2x2 products for each cell, and saves passes over its values.
 SMALLEST_FOLDED_CELL = 48
 
 
@@ -55,8 +54,8 @@ class View(NamedTuple):
 class Tile(NamedTuple):
     """A block of a tensor, with a fifth axis in front: the lanes, into which one of the four is split.
 
-    torch gives each thread a stretch of the outermost axis. With lanes outermost in every call, a thread works on
-    the same values throughout; moving them between cores costs more than a second thread gains.
+    torch gives each thread a stretch of the outermost axis. With lanes outermost in every call, a thread
+    keeps to the same values; moving them between cores costs more than a second thread gains.
     """
 
     shape: tuple[int, ...]
@@ -73,6 +72,9 @@ class Tile(NamedTuple):
     def of(self, dense: Tensor) -> Tensor:
         return dense.as_strided(self.shape, self.strides, dense.storage_offset() + self.offset)
 
+    def summed_over(self, axes: tuple[int, ...]) -> list[int]:
+        return [1 if axis in axes else self.shape[axis] for axis in range(-5, 0)]
+
     def part_of(self, table: Tensor) -> Tensor:
         """The part of a table that broadcasts over this tile."""
         sizes, strides = table.shape, table.stride()
@@ -88,21 +90,22 @@ class Tile(NamedTuple):
 
 
 class Cache(NamedTuple):
-    """The elements in a tile, and the threads that share it."""
+    """The elements in a tile and in a lane that is transposed, and the threads that share a tile."""
 
     tile: int
+    transposed_lane: int
     threads: int
 
     @classmethod
     def of(cls, device: torch.device) -> "Cache":
         if device.type != "cpu":
-            return cls(ACCELERATOR_TILE, 1)
+            return cls(ACCELERATOR_TILE, ACCELERATOR_TILE, 1)
         threads = torch.get_num_threads()
-        return cls(TILE_PER_THREAD * min(threads, MOST_THREADS_PER_TILE), threads)
+        return cls(TILE_PER_THREAD * min(threads, MOST_THREADS_PER_TILE), TRANSPOSED_LANE, threads)
 
 
 class Table(NamedTuple):
-    """The shape of values that broadcast over tiles at full speed, and the axes that sum a tile down to it."""
+    """The shape of values that broadcast over tiles at full speed, and the axes that sum a tile to it."""
 
     shape: tuple[int, ...]
     axes: tuple[int, ...]
@@ -122,8 +125,8 @@ class Plan(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def plan_for(problem: Problem, cache: Cache) -> Plan:
-    samples, channels, positions, width = problem.samples, problem.channels, problem.positions, problem.width
-    sizes = (samples, problem.groups, width, positions)
+    width, positions = problem.width, problem.positions
+    sizes = (problem.samples, problem.groups, width, positions)
     stored = CHANNELS_INNERMOST if problem.last else POSITIONS_INNERMOST
     folds = not problem.isotropic and (width == 1 or positions >= SMALLEST_FOLDED_CELL)
 
@@ -152,12 +155,13 @@ def _scratch_order(problem: Problem, folds: bool) -> tuple[int, ...]:
     by_position = {POSITIONS_INNERMOST: positions if folds else width * positions}
     if problem.across_samples and positions < SHORT_BATCH_RUN:
         by_position = {BATCH_INNERMOST: positions}
-    # Tables by cell would be nearly as large as the tile, and of no use within one group.
-    by_channel = {CHANNELS_INNERMOST: channels if folds or problem.groups > 1 else 0}
-    if problem.last and not folds and width >= LONG_COPY:
-        by_channel = {WIDTH_INNERMOST: width * positions} | by_channel
-    runs = by_channel | by_position if problem.last else by_position | by_channel
-    runs[SAMPLES_INNERMOST] = min(problem.samples, TRANSPOSED_LANE // (channels * positions))
+    by_channel = {CHANNELS_INNERMOST: channels}
+    by_sample = {SAMPLES_INNERMOST: min(problem.samples, TRANSPOSED_LANE // (channels * positions))}
+    if folds:
+        runs = (by_channel | by_position if problem.last else by_position | by_channel) | by_sample
+    else:  # With channels innermost, a group's tables are spread over its channels: most of a small tile.
+        by_width = {WIDTH_INNERMOST: width * positions} if problem.last and width >= LONG_COPY else {}
+        runs = by_width | by_position | by_sample | (by_channel if problem.groups > 1 else {})
     return max(runs, key=lambda order: min(runs[order], LONG_RUN))
 
 
@@ -171,7 +175,8 @@ def _tiles(
     """Each tile is one stretch of memory in each of its samples."""
     strides, steps = _dense_strides(sizes, stored), {}
     samples = min(sizes[SAMPLES], fewest_samples)
-    transposes = cache.tile != ACCELERATOR_TILE and [axis for axis in order if sizes[axis] > 1] != [axis for axis in stored if sizes[axis] > 1]
+    in_scratch, in_memory = ([axis for axis in axes if sizes[axis] > 1] for axes in (order, stored))
+    innermost, transposes = in_scratch[-1:], in_scratch != in_memory
     for axis in stored:
         most = (
             max(samples, cache.tile // strides[axis])
@@ -182,7 +187,9 @@ def _tiles(
     for corner in itertools.product(*(range(0, sizes[axis], steps[axis]) for axis in stored)):
         starts = dict(zip(stored, corner, strict=True))
         spans = {axis: min(steps[axis], sizes[axis] - starts[axis]) for axis in stored}
-        split, lanes = _lanes(spans, cache.threads, TRANSPOSED_LANE if transposes else min(LANE, cache.tile))
+        split, lanes = _lanes(
+            spans, innermost, cache.threads, cache.transposed_lane if transposes else cache.tile
+        )
         spans[split] //= lanes
         yield Tile(
             (lanes, *(spans[axis] for axis in order)),
@@ -194,7 +201,7 @@ def _tiles(
 
 
 def even_step(size: int, most: int, threads: int) -> int:
-    """A step of at most ``most`` that cuts ``size`` into like pieces, which the threads can share if possible."""
+    """A step of at most ``most`` that cuts ``size`` into like pieces, for the threads to share."""
     if size <= most:
         return size
     unit = threads if most >= threads else 1
@@ -202,14 +209,14 @@ def even_step(size: int, most: int, threads: int) -> int:
     return unit * math.ceil(size / pieces / unit)
 
 
-def _lanes(spans: dict[int, int], threads: int, lane_size: int) -> tuple[int, int]:
-    """The axis to split and the number of lanes: the outermost axis in memory that the threads can share evenly."""
+def _lanes(spans: dict[int, int], innermost: list[int], threads: int, lane_size: int) -> tuple[int, int]:
+    """The axis to split and into how many lanes: the outermost in memory that the threads can share."""
     size = math.prod(spans.values())
     if 4 * size <= GRAIN:
         return SAMPLES, 1
     whole_turns = range(threads * math.ceil(size / lane_size / threads), 0, -threads)
     for counts in (whole_turns, range(3 * threads, 16 * threads), range(threads + 1, 3 * threads)):
         for (axis, span), lanes in itertools.product(spans.items(), counts):
-            if span % lanes == 0:
+            if span % lanes == 0 and (axis not in innermost or span // lanes >= LONG_RUN):
                 return axis, lanes
     return SAMPLES, 1
