@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 
+from complextorch_fast.runtime.card import Card
 from complextorch_fast.runtime.precision import Precision
 
 # Channels are padded to a multiple of this, which is also the depth of one step of a product.
@@ -28,27 +29,11 @@ FORMATS: dict[Precision, Format] = {
 ROW_SUM_FORMATS: dict[Precision, Format] = {**FORMATS, "tf32": Format(torch.bfloat16, 2)}
 
 
-class Card(NamedTuple):
-    major: int
-    shared_bytes: int
-    processors: int
-
-
-H100 = Card(9, 232448, 132)
-
-
 class Tile(NamedTuple):
     rows: int
     columns: int
     warps: int
     stages: int
-
-
-def card_of(device: torch.device) -> Card:
-    if device.type != "cuda":  # Triton's interpreter.
-        return H100
-    properties = torch.cuda.get_device_properties(device)
-    return Card(properties.major, properties.shared_memory_per_block_optin, properties.multi_processor_count)
 
 
 def choose_tile(card: Card, format: Format, wide: bool) -> Tile:

@@ -10,6 +10,7 @@ from torch import Tensor
 from complextorch_fast.ops.gauss import config, pack_kernel, product_kernels
 from complextorch_fast.ops.gauss.config import LANES, Format, Tile
 from complextorch_fast.ops.gauss.indexing import opaque
+from complextorch_fast.runtime import card
 
 _PACKED_POSITIONS = 32
 # Fewer steps than this in a share would spend the time on filling the pipeline.
@@ -76,9 +77,9 @@ def sum_over_channels(
     """``output[g, row, n] = bias[g, n] + sum over taps and c of left[g, row + tap, c] right[g, n, tap, c]``."""
     groups, *row_sizes, columns = output.shape
     rows, tap_sizes = math.prod(row_sizes), (*taps, left.planes.shape[-1] // LANES)
-    card = config.card_of(output.device)
-    fills_card = groups * _blocks(rows, 128) * _blocks(columns, 128) >= card.processors // 2
-    tile = config.choose_tile(card, _format(left), wide=fills_card and min(rows, columns) > 64)
+    gpu = card.of(output.device)
+    fills_card = groups * _blocks(rows, 128) * _blocks(columns, 128) >= gpu.processors // 2
+    tile = config.choose_tile(gpu, _format(left), wide=fills_card and min(rows, columns) > 64)
     group_stride, *strides = output.stride()
     product_kernels.sum_over_channels[(groups * _tiles(rows, columns, tile),)](
         left.for_kernel(),
@@ -98,10 +99,10 @@ def sum_over_rows(left: Operand, right: Operand, row_sizes: Sequence[int], outpu
     groups, left_channels, *taps, right_channels = output.shape
     height, lanes = left.planes.shape[-1], right.planes.shape[-1]
     width, rows = math.prod(taps) * lanes, math.prod(row_sizes)
-    card = config.card_of(output.device)
-    tile = config.choose_tile(card, _format(left), wide=min(height, width) > 64)
+    gpu = card.of(output.device)
+    tile = config.choose_tile(gpu, _format(left), wide=min(height, width) > 64)
     tiles = groups * _tiles(height, width, tile)
-    shares = max(1, min(2 * card.processors // tiles, rows // (LANES * _STEPS_PER_SHARE)))
+    shares = max(1, min(2 * gpu.processors // tiles, rows // (LANES * _STEPS_PER_SHARE)))
     partials = output.new_empty(groups, shares, height, *taps, lanes)
     product_kernels.sum_over_rows[(tiles * shares,)](
         left.for_kernel(),

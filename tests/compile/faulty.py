@@ -1,0 +1,43 @@
+"""Kernels with planted faults, in the form of the modules under ``launches``."""
+
+import sys
+
+import torch
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def product(a, b, out, steps, SIZE: tl.constexpr, DEPTH: tl.constexpr, PRECISION: tl.constexpr):
+    across, deep = tl.arange(0, SIZE), tl.arange(0, DEPTH)
+    total = tl.zeros((SIZE, SIZE), tl.float32)
+    for step in range(steps):
+        offsets = step * SIZE * DEPTH + across[:, None] * DEPTH + deep[None, :]
+        total = tl.dot(tl.load(a + offsets), tl.load(b + offsets).T, total, input_precision=PRECISION)
+    tl.store(out + across[:, None] * SIZE + across[None, :], total)
+
+
+@triton.jit
+def three_products(a, b, out, steps, SIZE: tl.constexpr, DEPTH: tl.constexpr):
+    across, deep = tl.arange(0, SIZE), tl.arange(0, DEPTH)
+    first = tl.zeros((SIZE, SIZE), tl.float32)
+    second, third = first, first
+    for step in range(steps):
+        offsets = 3 * step * SIZE * DEPTH + across[:, None] * DEPTH + deep[None, :]
+        plane = SIZE * DEPTH
+        first = tl.dot(tl.load(a + offsets), tl.load(b + offsets).T, first)
+        second = tl.dot(tl.load(a + offsets + plane), tl.load(b + offsets + plane).T, second)
+        third = tl.dot(tl.load(a + offsets + 2 * plane), tl.load(b + offsets + 2 * plane).T, third)
+    pairs = tl.reshape(tl.join(first - second, third - first - second), (SIZE, 2 * SIZE))
+    tl.store(out + across[:, None] * 2 * SIZE + tl.arange(0, 2 * SIZE)[None, :], pairs)
+
+
+KERNELS = [(sys.modules[__name__], name, ["MMA"]) for name in ("product", "three_products")]
+
+
+def launch_all():
+    arguments = (*(torch.empty(16) for _ in range(3)), 7)
+    product[(1,)](*arguments, SIZE=16, DEPTH=16, PRECISION="ieee")
+    product[(1,)](*arguments, SIZE=64, DEPTH=128, PRECISION="tf32", num_stages=5)
+    product[(1,)](*arguments, SIZE=128, DEPTH=16, PRECISION="tf32", num_warps=2)
+    three_products[(1,)](*arguments, SIZE=64, DEPTH=32)
