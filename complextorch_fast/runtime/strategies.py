@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
+import torch
 from torch import Tensor
 
 from complextorch_fast.runtime import paths, tuner
@@ -38,14 +39,18 @@ P = TypeVar("P", bound=Problem)
 class Chooser(Generic[P]):
     """Runs a problem by the best of ``strategies``.
 
-    ``rule`` lists the strategies worth using, best first, ending in one that never declines. Where the tuner
-    serves, they are timed against that last one.
+    ``rule`` lists the strategies worth using, likeliest first. Where it lists several, the tuner times them
+    and checks them against ``reference``, which must be among them.
     """
 
     def __init__(
-        self, op: str, strategies: Sequence[Strategy], rule: Callable[[P], Sequence[Strategy]]
+        self,
+        op: str,
+        strategies: Sequence[Strategy],
+        rule: Callable[[P], Sequence[Strategy]],
+        reference: Strategy,
     ) -> None:
-        self._op, self._strategies, self._rule = op, strategies, rule
+        self._op, self._strategies, self._rule, self._reference = op, strategies, rule, reference
         self._algorithms = {strategy.algorithm for strategy in strategies}
 
     def run(self, problem: P) -> Results:
@@ -60,8 +65,8 @@ class Chooser(Generic[P]):
         if algorithm or path == "kernel":
             return self._forced(problem, path, algorithm), "forced"
         candidates = [each for each in self._rule(problem) if _declines(each, problem) is None]
-        if len(candidates) > 1 and tuner.tuner.serves(problem.input):
-            return self._fastest(problem, candidates), "the fastest when timed on this class of shapes"
+        if len(candidates) > 1 and (fastest := self._fastest(problem, candidates)):
+            return fastest, "the fastest when timed on this class of shapes"
         no_kernel = paths.kernel_declines(TRITON, problem.input)
         return candidates[0], "by the fixed rules" + (f"; no kernel: {no_kernel}" if no_kernel else "")
 
@@ -75,16 +80,26 @@ class Chooser(Generic[P]):
         wanted = " ".join(filter(None, (path, algorithm)))
         raise paths.PathError(f"{self._op} cannot run as {wanted}: {'; '.join(reasons) or 'it has none'}")
 
-    def _fastest(self, problem: P, candidates: Sequence[Strategy]) -> Strategy:
-        # Reversed, so that the vendor's library comes first, as the reference.
-        named = {f"{self._op}'s {each.algorithm} ({each.path})": each for each in reversed(candidates)}
+    def _fastest(self, problem: P, candidates: Sequence[Strategy]) -> Strategy | None:
         input, precision = problem.input, problem.precision
-        key = (input.device, input.dtype, precision, problem.shape_class(), frozenset(named))
-        if (ranking := tuner.tuner.ranking(key)) is None:
+        if not tuner.tuner.serves(input):
+            return None
+        key = (input.device, input.dtype, precision, problem.shape_class(), frozenset(candidates))
+        # Timing needs a sync, which graph capture forbids. What the warm-up calls chose still holds there.
+        if key not in tuner.tuner.winners and not (
+            input.is_cuda and torch.cuda.is_current_stream_capturing()
+        ):
+            named = {
+                f"{self._op}'s {each.algorithm} ({each.path})": each
+                for each in (self._reference, *candidates)
+            }
             runs = {name: functools.partial(each.run, problem) for name, each in named.items()}
             with on_device_of(input):
-                ranking = tuner.tuner.tune(key, runs, precision)
-        return named[ranking[0]]
+                winner = tuner.tuner.fastest(runs, precision)
+            if winner is None:
+                return self._reference
+            tuner.tuner.winners[key] = named[winner]
+        return tuner.tuner.winners.get(key)
 
 
 def _declines(strategy: Strategy, problem: Problem) -> str | None:

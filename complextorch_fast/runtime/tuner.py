@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -37,25 +38,20 @@ class Tuner:
     def __init__(self, timer: Timer = time_on_gpu, device_type: str = "cuda") -> None:
         self._timer = timer
         self._device_type = device_type
-        self._rankings: dict[Hashable, list[str]] = {}
+        self.winners: dict[Hashable, Any] = {}
         self._warned: set[str] = set()
 
     def serves(self, input: Tensor) -> bool:
-        """Timing needs a sync, which graph capture forbids, and its outcome can differ between runs."""
-        if input.device.type != self._device_type or torch.are_deterministic_algorithms_enabled():
-            return False
-        return not (input.is_cuda and torch.cuda.is_current_stream_capturing())
+        """Not in deterministic mode, because the outcome of a timing can differ between runs."""
+        return input.device.type == self._device_type and not torch.are_deterministic_algorithms_enabled()
 
-    def ranking(self, key: Hashable) -> list[str] | None:
-        return self._rankings.get(key)
-
-    def tune(self, key: Hashable, candidates: Mapping[str, Run], precision: Precision) -> list[str]:
-        """The sound candidates, fastest first. The first one given is the reference for the others."""
+    def fastest(self, candidates: Mapping[str, Run], precision: Precision) -> str | None:
+        """The fastest candidate that agrees with the first one, or None if this input cannot tell."""
         (trusted, reference), *others = candidates.items()
         expected = [each for each in reference() if each is not None]
         scales = [each.abs().max().item() for each in expected]
         if not all(0 < scale < torch.inf for scale in scales):
-            return [trusted]  # Zeros and NaNs prove nothing, so a later call decides.
+            return None  # Zeros and NaNs prove nothing, so a later call decides.
         times = {trusted: self._timer(reference)}
         for name, run in others:
             try:
@@ -65,8 +61,7 @@ class Tuner:
                     self._warn(name, f"its result differs from that of {trusted}")
             except Exception as error:  # Triton's and cuDNN's errors share no narrower base.
                 self._warn(name, f"it failed with {type(error).__name__}: {error}")
-        self._rankings[key] = sorted(times, key=times.__getitem__)
-        return self._rankings[key]
+        return min(times, key=times.__getitem__)
 
     def _warn(self, name: str, reason: str) -> None:
         if name not in self._warned:

@@ -1,13 +1,23 @@
 """The strategies of a convolution, and the rules for choosing among them."""
 
+import functools
+import math
 from collections.abc import Sequence
 
+import torch
+
+from complextorch_fast.ops.conv import costs
 from complextorch_fast.ops.conv.fft import Tiles
+from complextorch_fast.ops.conv.geometry import Geometry
 from complextorch_fast.ops.conv.problem import Conv
 from complextorch_fast.ops.conv.real import Block, Depthwise, Planes
 from complextorch_fast.ops.conv.unfold import Unfold
+from complextorch_fast.ops.matmul.portable import has_onednn
 from complextorch_fast.runtime.precision import gpu_precision
 from complextorch_fast.runtime.strategies import Chooser, Results, Strategy
+
+_NARROWEST_GAUSS = 32
+_LONG_KERNEL = 31
 
 
 def _run_kernel(problem: Conv) -> Results:
@@ -17,8 +27,7 @@ def _run_kernel(problem: Conv) -> Results:
 
 
 def _not_depthwise(problem: Conv) -> str | None:
-    g = problem.geometry
-    return None if g.x_width == 1 == g.y_width else "each group must have one input and one output channel"
+    return None if problem.geometry.is_depthwise else "each group must have one input and one output channel"
 
 
 def _matmul_is_coarser(problem: Conv) -> str | None:
@@ -36,7 +45,48 @@ FFT = Strategy("fft", "torch", Tiles.run, _matmul_is_coarser)
 
 
 def rule(problem: Conv) -> Sequence[Strategy]:
-    return (BLOCK,)
+    g, weight = problem.geometry, problem.weight
+    if weight.is_cuda:
+        return _contenders_on_gpu(problem)
+    if not weight.is_cpu:
+        return (BLOCK,)
+    uses_onednn = has_onednn(weight) and weight.dtype == torch.complex64
+    return (_cheapest_on_cpu(g, problem.channels_last, uses_onednn, problem.half is not None),)
 
 
-chooser = Chooser("conv", (KERNEL, PLANES, BLOCK, DEPTHWISE, UNFOLD, FFT), rule)
+@functools.lru_cache(maxsize=4096)
+def _cheapest_on_cpu(g: Geometry, last: bool, uses_onednn: bool, is_half: bool) -> Strategy:
+    estimates = {}
+    if uses_onednn or is_half:
+        estimates[BLOCK] = costs.block(g, last)
+        if g.is_depthwise:
+            estimates[DEPTHWISE] = costs.depthwise(g, last)
+    # In 16 bits, Gauss's subtractions would swamp a small imaginary part. The FFT stays in single precision.
+    if not is_half:
+        estimates[UNFOLD] = costs.unfold(g, last)
+        if uses_onednn and min(g.x_width, g.y_width) >= _NARROWEST_GAUSS:
+            estimates[PLANES] = costs.planes(g, last)
+    if g.taps >= (_LONG_KERNEL if is_half else 2):
+        estimates[FFT] = costs.tiles(g, last)
+    return min(estimates, key=estimates.__getitem__)
+
+
+def _contenders_on_gpu(problem: Conv) -> Sequence[Strategy]:
+    g, width = problem.geometry, min(problem.geometry.x_width, problem.geometry.y_width)
+    # A tile's outputs are its inputs less the kernel's span, thinned by the stride.
+    fft_saves = g.taps / math.prod(g.stride) / math.prod(g.dilation)
+    likely, possible = [], []
+    if fft_saves >= 7:
+        (likely if max(g.kernel) >= _LONG_KERNEL <= fft_saves else possible).append(FFT)
+    if g.is_depthwise:
+        likely.append(DEPTHWISE)
+    if problem.half is None and width >= _NARROWEST_GAUSS:
+        # At full precision only the kernel uses tensor cores. With TF32 it must earn back its packing.
+        (likely if problem.precision == "full" or width >= 256 else possible).append(KERNEL)
+        possible.append(PLANES)
+    if problem.half is None and g.x_width * g.taps <= 32:
+        possible.append(UNFOLD)
+    return *likely, BLOCK, *possible
+
+
+chooser = Chooser("conv", (KERNEL, PLANES, BLOCK, DEPTHWISE, UNFOLD, FFT), rule, reference=BLOCK)

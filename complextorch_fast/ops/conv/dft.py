@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 # Up to this length a matrix product beats the FFT and the two transpositions that it needs.
-LONGEST_MATRIX = 40
+LONGEST_MATRIX = 24
 
 
 @functools.lru_cache(maxsize=256)
@@ -23,7 +23,9 @@ def _along(axis: int, matrix: Tensor, values: Tensor) -> Tensor:
     before, after = values.shape[:axis], values.shape[axis + 1 :]
     stacked = values.contiguous().view(math.prod(before), values.shape[axis], -1)
     # ``bmm`` gives each matrix of the batch to one thread.
-    result = matrix @ stacked[0] if len(stacked) == 1 else torch.bmm(matrix.expand(len(stacked), -1, -1), stacked)
+    result = (
+        matrix @ stacked[0] if len(stacked) == 1 else torch.bmm(matrix.expand(len(stacked), -1, -1), stacked)
+    )
     return result.view(*before, -1, *after)
 
 

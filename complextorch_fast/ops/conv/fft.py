@@ -26,9 +26,7 @@ class Tiles(Steps):
         super().__init__(problem)
         g = problem.geometry
         self.lengths = tile_lengths(g, problem.weight.is_cpu)
-        self.outputs = tuple(
-            (n - span) // s + 1 for n, span, s in zip(self.lengths, g.span, g.stride, strict=True)
-        )
+        self.outputs = g.outputs_of(self.lengths)
         self.frequencies = math.prod(self.lengths)
         self.ones = (1,) * g.rank
         self.last = dft.uses_matrix(max(self.lengths), problem.weight.is_cpu)
@@ -62,7 +60,7 @@ class Tiles(Steps):
         return self._for_products(spectra, g).reshape(self.frequencies, g.groups, -1, spectra.shape[-1])
 
     def _for_products(self, spectra: Tensor, g: Geometry) -> Tensor:
-        return spectra if g.x_width == 1 == g.y_width else dft.transposed_copy(spectra, g.rank)
+        return spectra if g.is_depthwise else dft.transposed_copy(spectra, g.rank)
 
     def _synthesised(self, spectra: Tensor, tiles: Windows, spacing: tuple[int, ...], g: Geometry) -> Tensor:
         spectra = spectra.reshape(*self.lengths, g.groups, g.batch, *tiles.count, -1)
@@ -99,7 +97,7 @@ class Tiles(Steps):
     def make_weight(self, x: Tensor, y: Tensor, geometry: Geometry) -> Tensor:
         # Whichever signal is not needed again is conjugated in place, where a lazy conjugate would be copied.
         (y if self.problem.wanted.y else x).conj_physical_()
-        return (x * y).sum(2) if geometry.x_width == 1 == geometry.y_width else _mix(y.mT, x)
+        return (x * y).sum(2) if geometry.is_depthwise else _mix(y.mT, x)
 
     def finish_weight(self, total: Tensor) -> Tensor:
         g = self.problem.geometry

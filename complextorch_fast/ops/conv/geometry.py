@@ -43,6 +43,10 @@ class Geometry(NamedTuple):
         return self.y_channels // self.groups
 
     @property
+    def is_depthwise(self) -> bool:
+        return self.x_width == 1 == self.y_width
+
+    @property
     def taps(self) -> int:
         return math.prod(self.kernel)
 
@@ -53,6 +57,19 @@ class Geometry(NamedTuple):
     @property
     def weights(self) -> int:
         return self.y_channels * self.x_width * self.taps
+
+    @property
+    def signals(self) -> int:
+        return math.prod(self.x_shape) + math.prod(self.y_shape)
+
+    @property
+    def unfolded(self) -> int:
+        """The size of x with each point repeated for each tap that reads it."""
+        return self.rows * self.taps * self.x_channels
+
+    @property
+    def products(self) -> int:
+        return self.rows * self.weights
 
     @property
     def span(self) -> Sizes:
@@ -66,12 +83,9 @@ class Geometry(NamedTuple):
             (o - 1) * s + span for o, s, span in zip(self.y_size, self.stride, self.span, strict=True)
         )
 
-    @property
-    def output_padding(self) -> Sizes:
-        """What a transposed convolution from y must add to come out at the size of x."""
-        return tuple(
-            i + 2 * p - reach for i, p, reach in zip(self.x_size, self.padding, self.reach, strict=True)
-        )
+    def outputs_of(self, lengths: Sizes) -> Sizes:
+        """How many points of y a tile of x with these lengths gives."""
+        return tuple((n - span) // s + 1 for n, span, s in zip(lengths, self.span, self.stride, strict=True))
 
     def raised_to(self, rank: int) -> "Geometry":
         """The same convolution with leading axes of size 1."""

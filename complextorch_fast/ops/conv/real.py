@@ -151,7 +151,11 @@ class Depthwise(_OnRealConvolutions):
 
     def _correlate_in_strips(self, x: Tensor, y: Tensor) -> Tensor:
         g = self.real_geometry
-        if (g.kernel[-1] <= self.widest and (max(g.stride) == 1 or max(g.padding) <= 1)) or g.rank != 2 or not x.is_cpu:
+        if (
+            (g.kernel[-1] <= self.widest and (max(g.stride) == 1 or max(g.padding) <= 1))
+            or g.rank != 2
+            or not x.is_cpu
+        ):
             return correlate(x, y, g)
         x = torch.nn.functional.pad(x, (g.padding[1],) * 2 + (g.padding[0],) * 2)
         strips = []

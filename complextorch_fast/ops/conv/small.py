@@ -48,7 +48,9 @@ def convolve(
         output = torch.nn.functional.fold(columns, (1, *size)[-2:], *window)
     else:
         columns = torch.nn.functional.unfold(input.unsqueeze(2) if len(size) == 1 else input, *window)
-        output = torch.bmm(matrices, columns.view(batch * groups, -1, columns.shape[2]) if groups > 1 else columns)
+        output = torch.bmm(
+            matrices, columns.view(batch * groups, -1, columns.shape[2]) if groups > 1 else columns
+        )
     output = output.view(batch, -1, *size)
     if bias is not None:
         output = output + bias.view(-1, *[1] * len(size))

@@ -1,7 +1,6 @@
 """The interface of a convolution algorithm, and the loop that drives one over pieces of the input."""
 
 import abc
-import math
 from typing import Any, ClassVar
 
 from torch import Tensor
@@ -30,8 +29,7 @@ class Steps(abc.ABC):
     @property
     def frugal_budget(self) -> int:
         """For algorithms whose temporaries are several times their piece: it keeps them below the signals."""
-        g = self.problem.geometry
-        return min(self.budget, max(self.budget // 4, (math.prod(g.x_shape) + math.prod(g.y_shape)) // 2))
+        return min(self.budget, max(self.budget // 4, self.problem.geometry.signals // 2))
 
     def piece_size(self) -> tuple[int, int]:
         """How many samples, and how many slices of y's first spatial axis, to take at a time."""

@@ -40,7 +40,9 @@ class Unfold(Steps):
         return self.weight.reshape(geometry.groups, geometry.y_width, -1)
 
     def make_y(self, x: Tensor, geometry: Geometry, result: Result) -> None:
-        result.put(product(self._matrix(geometry), x).view(-1, geometry.batch, *geometry.y_size).transpose(0, 1))
+        result.put(
+            product(self._matrix(geometry), x).view(-1, geometry.batch, *geometry.y_size).transpose(0, 1)
+        )
 
     def make_x(self, y: Tensor, geometry: Geometry, result: Result) -> None:
         rank = geometry.rank

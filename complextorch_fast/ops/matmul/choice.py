@@ -29,8 +29,12 @@ def rule(problem: Matmul) -> Sequence[Strategy]:
     if problem.half is not None:
         return (BLOCK,)  # In 16 bits, Gauss's subtractions would swamp a small imaginary part.
     if problem.input.is_cuda:
-        return (KERNEL, BLOCK, NATIVE) if min(problem.sizes) >= 32 else (NATIVE,)
+        if min(problem.sizes) < 32:
+            return (NATIVE,)
+        # At full precision only the kernel uses tensor cores. With TF32 it must earn back its packing.
+        likely = problem.precision == "full" or min(problem.sizes) >= 1024
+        return (KERNEL, NATIVE, BLOCK) if likely else (NATIVE, KERNEL, BLOCK)
     return (BLOCK,) if block_wins_on_cpu(problem) else (NATIVE,)
 
 
-chooser = Chooser("matmul", (KERNEL, GAUSS, BLOCK, NATIVE), rule)
+chooser = Chooser("matmul", (KERNEL, GAUSS, BLOCK, NATIVE), rule, reference=NATIVE)
