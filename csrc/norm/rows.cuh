@@ -37,7 +37,9 @@ struct Rows {
     const int threads = int(ceil_div(segment, kValuesPerThread));
     team = threads <= kWarpSize ? power_of_two_at_least(threads, kWarpSize)
                                 : int(ceil_div(threads, kWarpSize)) * kWarpSize;
-    teams = std::max(kBlock / team, 1);
+    // Whole warps, and no more teams than there are samples to keep busy.
+    teams = std::clamp(power_of_two_at_least(problem.samples, kBlock), std::max(kWarpSize / team, 1),
+                       std::max(kBlock / team, 1));
     const int64_t resident = int64_t(multiprocessor_count()) * (kResidentThreads / (team * teams));
     slices = std::clamp<int64_t>(resident / (problem.groups * segments), 1, ceil_div(problem.samples, teams));
     per_position = positions == 1 ? 0 : unsigned(ceil_div(int64_t(1) << 32, positions));

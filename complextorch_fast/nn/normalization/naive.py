@@ -1,13 +1,10 @@
 """Batch norm that treats the real and imaginary parts as unrelated."""
 
-from collections.abc import Callable
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
 from complextorch_fast.nn import functional as F
-from complextorch_fast.nn.module import Module, _cast_keeping_kind
+from complextorch_fast.nn.module import Module
 from complextorch_fast.nn.normalization.batch import FORMS
 from complextorch_fast.nn.normalization.state import (
     Device,
@@ -18,8 +15,20 @@ from complextorch_fast.nn.normalization.state import (
     real_dtype,
 )
 
-REAL_NORMS = {1: nn.BatchNorm1d, 2: nn.BatchNorm2d, 3: nn.BatchNorm3d}
 STATISTICS = ("running_mean", "running_var")
+
+
+# torch's own would become complex under .to(torch.complex128).
+class _RealNorm1d(Module, nn.BatchNorm1d): ...
+
+
+class _RealNorm2d(Module, nn.BatchNorm2d): ...
+
+
+class _RealNorm3d(Module, nn.BatchNorm3d): ...
+
+
+REAL_NORMS = {1: _RealNorm1d, 2: _RealNorm2d, 3: _RealNorm3d}
 
 
 class _NaiveBatchNorm(Module):
@@ -42,12 +51,6 @@ class _NaiveBatchNorm(Module):
         arguments = (num_features, eps, momentum, affine, track_running_stats, device, real_dtype(dtype))
         self.bn_r = REAL_NORMS[self._spatial_axes](*arguments)
         self.bn_i = REAL_NORMS[self._spatial_axes](*arguments)
-
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
-        # Left to themselves, the real norms would become complex under .to(torch.complex128).
-        for part in (self.bn_r, self.bn_i) if recurse else ():
-            part._apply(lambda tensor: _cast_keeping_kind(fn, tensor))
-        return self
 
     def forward(self, input: Tensor) -> Tensor:
         check_input(input, *FORMS[self._spatial_axes], self.num_features)

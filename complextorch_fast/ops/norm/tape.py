@@ -76,13 +76,19 @@ class Tape:
         self.exchange(name, buffer.copy_)
         return buffer
 
-    def replay(self, arguments: Mapping[str, Any]) -> None:
+    def run(self, arguments: Mapping[str, Any], program: Callable[..., None], *settings: Any) -> bool:
         self.arguments.update(arguments)
         try:
-            for step in self.steps:
-                step()
+            program(self, *settings)
+        except Abandoned:
+            return False
         finally:
             self.arguments.clear()
+        return True
+
+    def replay(self) -> None:
+        for step in self.steps:
+            step()
 
     def _note(self, step: Callable[[], object], size: int = 0) -> None:
         if self.records:
@@ -115,23 +121,22 @@ def play(
     key: Hashable,
     arguments: Mapping[str, Any],
     device: torch.device,
-    worth_recording: Callable[[], bool],
-    program: Callable[[Tape], None],
-) -> None:
-    """Run ``program``, or replay it. The calls that it makes must depend on nothing but the key."""
+    worth_recording: Callable[..., bool],
+    program: Callable[..., None],
+    settings: tuple[Any, ...],
+) -> bool:
+    """Run ``program(tape, *settings)``, or replay it; False if it was abandoned.
+
+    The calls that it makes must depend on nothing but the key.
+    """
     if (earlier := _shelf.tapes.get(key)) is not None:
         _shelf.tapes.move_to_end(key)
-        earlier.replay(arguments)
+        if not earlier.run(arguments, Tape.replay):
+            return False
         if earlier.is_complete:
-            return
-    tape = Tape(device, records=earlier is not None and worth_recording())
-    tape.arguments.update(arguments)
-    try:
-        program(tape)
-        tape.is_complete = tape.records
-    except Abandoned:
-        _shelf.put(key, tape)  # As far as it went: values like these will come again.
-        raise
-    finally:
-        tape.arguments.clear()
-    _shelf.put(key, tape)
+            return True
+    tape = Tape(device, records=earlier is not None and worth_recording(device, *settings))
+    finished = tape.run(arguments, program, *settings)
+    tape.is_complete = finished and tape.records
+    _shelf.put(key, tape)  # Even if abandoned: values like these will come again.
+    return finished

@@ -63,7 +63,7 @@ def test_singular_data_stays_finite_in_training_and_in_eval_mode(route, last, sh
     for function, _ in NORMS.values():
         assert_finite(run(function, z, route, last))
     # With momentum=None the running statistics are the batch's, rounded to float32.
-    for momentum in (0.1, None) if data != "constant" else (None,):
+    for momentum in (0.1, None):
         layer = nn.BatchNorm1d(shape[1], momentum=momentum, device=route.device)
         assert_finite(run(layer, z, route, last))
         assert_finite(run(layer.eval(), z, route, last))

@@ -4,6 +4,7 @@ import concurrent.futures
 import contextlib
 from unittest import mock
 
+import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,7 +12,9 @@ from hypothesis import strategies as st
 from complextorch_fast import nn
 from complextorch_fast.nn import functional as F
 from complextorch_fast.ops.norm import tape
+from complextorch_fast.ops.norm.buffers import Backward, Forward
 from complextorch_fast.ops.norm.portable import plan, run
+from complextorch_fast.ops.norm.problem import Problem
 from tests.contract.cases import norm as cases
 from tests.ops.norm.helpers import on_every_route, placed, randn, randomised
 from tests.rigs.compare import by_oracle, differentiate, poisoned_memory, relative_error
@@ -125,3 +128,17 @@ def test_inference_mode_and_training_alternate():
     results = differentiate(layer, [z], z)
     assert torch.equal(results["output"], expected)
     assert not any(value.is_inference() for value in results.values())
+
+
+@pytest.mark.parametrize(("kind", "size"), [("batch", 0), ("group", 2), ("layer", 1), ("rms", 1)])
+def test_pytorch_path_reads_no_value_back_from_another_device(kind, size):
+    """Meta tensors hold no values, so a read that would stall a card raises."""
+    z = torch.empty(300, 8, 1000, dtype=torch.complex64, device="meta")
+    problem = Problem.of(z, kind, size, 1e-5)
+    weight = torch.empty(2, 2, problem.channels, device="meta")
+    kept = torch.empty(6, problem.group_count, dtype=torch.float64, device="meta")
+    before = tape._shelf.bytes
+    for _ in range(2):
+        run.forward(problem, Forward(z, weight, None, None, None, kept, z))
+        run.backward(problem, Backward(z, z, weight, kept, None, None, z, weight, weight[0], None, None))
+    assert tape._shelf.bytes <= before, "a tape is holding on to the device's memory"

@@ -30,19 +30,23 @@ class Gradient:
         self._loaded: Tile | None = None
 
     def write(self) -> None:
-        whitener, slope, offset = self._whitener, None, None
+        if self._problem.frozen and self._affine:
+            self._sums()  # Needing no sums, the input's gradient is written in the same pass.
+            return
+        slope = offset = None
         if self._problem.isotropic:
             slope = self._through_scale(self._sums())
         elif not self._problem.frozen:
             slope, offset = self._through_moments(self._sums())
-        elif self._affine:
-            self._sums()
         for tile in reversed(self._plan.tiles):  # The last tile is still in the planes.
-            planes = whitener.planes(tile) if slope is None else whitener.centred(tile)
-            planes.assign(tile, planes.result, self._weighted(tile), self._direct, offset)
-            if slope is not None:
-                planes.add(tile, planes.result, planes.input, slope)
-            planes.store_result(tile, "grad_input")
+            self._write_tile(tile, slope, offset)
+
+    def _write_tile(self, tile: Tile, slope: Tensor | None = None, offset: Tensor | None = None) -> None:
+        planes = self._whitener.planes(tile) if slope is None else self._whitener.centred(tile)
+        planes.assign(tile, planes.result, self._weighted(tile), self._direct, offset)
+        if slope is not None:
+            planes.add(tile, planes.result, planes.input, slope)
+        planes.store_result(tile, "grad_input")
 
     def _weighted(self, tile: Tile, for_affine: Totals | None = None) -> Tensor:
         """A tile of h; or of g, if the weight is folded in."""
@@ -67,6 +71,8 @@ class Gradient:
             planes = whitener.centred(tile)
             products = planes.multiply(planes.input, self._weighted(tile, by_channel), isotropic)
             by_cell.add(tile, products if isotropic else planes.products_and_weighted_grad)
+            if self._problem.frozen:
+                self._write_tile(tile)
         sums = by_cell.result(plan.cell_table.shape if plan.folds else plan.groups.shape)
         sums = tape.converted(sums, torch.float64)
         if not isotropic:

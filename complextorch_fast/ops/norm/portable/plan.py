@@ -27,7 +27,7 @@ MOST_THREADS_PER_TILE = 8
 # torch runs a call on fewer values in one thread.
 GRAIN = 1 << 15
 # On an accelerator a tile only bounds the scratch memory.
-ACCELERATOR_TILE = 1 << 22
+ACCELERATOR_TILE = 1 << 21
 LONG_RUN = 32
 LONG_COPY = 8
 # A transposing copy reads its source many times over, so that must stay in the nearest caches.
@@ -45,6 +45,12 @@ class View(NamedTuple):
 
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether the four, flattened, are that one axis."""
+        strides = [stride for size, stride in zip(self.shape, self.strides, strict=True) if size > 1]
+        return strides == sorted(strides, reverse=True)
 
     def of(self, tensor: Tensor) -> Tensor:
         """``tensor`` with its last axis, which must be dense, as the four."""

@@ -1,7 +1,6 @@
 """The entry points. Norms that keep samples apart take them a slab at a time, which stays in cache."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -19,7 +18,7 @@ from complextorch_fast.ops.norm.portable.plan import (
 )
 from complextorch_fast.ops.norm.portable.whitener import Whitener
 from complextorch_fast.ops.norm.problem import Problem
-from complextorch_fast.ops.norm.tape import Abandoned, Tape, play
+from complextorch_fast.ops.norm.tape import Tape, play
 
 # On fewer elements, double precision costs less than finding out whether it is needed.
 FEWEST_IN_SINGLE_PRECISION = 1 << 13
@@ -38,13 +37,13 @@ Program = Callable[[Tape, Problem, torch.dtype, bool], None]
 
 
 def measure(problem: Problem, input: Tensor, moments: Tensor) -> None:
-    _run(_forward, problem, {"input": input, "moments": moments})
+    _run(_forward, problem, [("input", input), ("moments", moments)])
 
 
 def forward(problem: Problem, job: Forward) -> None:
     if job.addend is not None:
         job = job._replace(input=torch.add(job.input, job.addend, out=job.total))
-    _run(_forward, problem, job._asdict())
+    _run(_forward, problem, zip(job._fields, job, strict=True))
     if job.gates is not None and job.output is not None:
         gates.activate(job.output, job.residual, job.gates)
 
@@ -53,7 +52,7 @@ def backward(problem: Problem, job: Backward) -> None:
     if job.gates is not None:
         target = job.grad_input if job.grad_residual is None else job.grad_residual
         job = job._replace(grad=gates.gated(job.grad, job.gates, target))
-    _run(_backward, problem, job._asdict())
+    _run(_backward, problem, zip(job._fields, job, strict=True))
     if job.grad_total is not None:
         job.grad_input.add_(job.grad_total)
 
@@ -69,44 +68,32 @@ def _backward(tape: Tape, problem: Problem, dtype: torch.dtype, accumulates: boo
     Gradient(Whitener(tape, problem, dtype, from_kept="whitening" in tape.arguments), accumulates).write()
 
 
-def _run(program: Program, problem: Problem, arguments: Arguments) -> None:
-    arguments = {name: value for name, value in arguments.items() if value is not None}
-    input = arguments["input"]
-    cache = Cache.of(input.device)
-    tries_single = (
+def _run(program: Program, problem: Problem, fields: Iterable[tuple[str, Any]]) -> None:
+    arguments = {name: value for name, value in fields if value is not None}
+    input, weight = arguments["input"], arguments.get("weight")
+    cache = Cache.of(device := input.device)
+    form = (program, cache, device, input.dtype, None if weight is None else weight.shape, *arguments)
+    dtypes = (torch.float32, torch.float64) if _tries_single_precision(problem, input) else (torch.float64,)
+    with torch._C._InferenceMode(True):  # The public context manager costs as much as four steps of a tape.
+        for index, (slab, part) in enumerate(_slabs(problem, arguments, cache)):
+            for dtype in dtypes:
+                settings = (slab, dtype, index > 0)
+                if play((form, settings), part, device, _worth_recording, program, settings):
+                    break
+
+
+def _tries_single_precision(problem: Problem, input: Tensor) -> bool:
+    return (
         input.numel() >= FEWEST_IN_SINGLE_PRECISION
         and input.dtype == torch.complex64
         and input.is_cpu  # Looking at the moments would stall any other device.
         and (problem.frozen or problem.isotropic or problem.group_size >= SMALLEST_GROUP_IN_SINGLE_PRECISION)
     )
-    with torch._C._InferenceMode(True):  # The public context manager costs as much as four steps of a tape.
-        for index, (slab, part) in enumerate(_slabs(problem, arguments, cache)):
-            if tries_single:
-                with contextlib.suppress(Abandoned):
-                    _play(program, slab, torch.float32, index > 0, part, cache)
-                    continue
-            _play(program, slab, torch.float64, index > 0, part, cache)
 
 
-def _play(
-    program: Program,
-    problem: Problem,
-    dtype: torch.dtype,
-    accumulates: bool,
-    arguments: Arguments,
-    cache: Cache,
-) -> None:
-    input, weight = arguments["input"], arguments.get("weight")
-    form = (input.device, input.dtype, None if weight is None else weight.shape, *arguments)
-
-    def worth_recording() -> bool:
-        tiles, tables = len(plan_for(problem, cache).tiles), max(problem.channels, problem.group_count)
-        return input.is_cpu and tiles <= MOST_RECORDED_TILES and tables <= LARGEST_RECORDED_TABLE
-
-    key = (program, problem, dtype, accumulates, cache, form)
-    play(
-        key, arguments, input.device, worth_recording, lambda tape: program(tape, problem, dtype, accumulates)
-    )
+def _worth_recording(device: torch.device, problem: Problem, *_: object) -> bool:
+    tiles, tables = plan_for(problem, Cache.of(device)).tiles, max(problem.channels, problem.group_count)
+    return device.type == "cpu" and len(tiles) <= MOST_RECORDED_TILES and tables <= LARGEST_RECORDED_TABLE
 
 
 def _slabs(problem: Problem, arguments: Arguments, cache: Cache) -> Iterator[tuple[Problem, Arguments]]:

@@ -160,8 +160,14 @@ class Whitener:
 
     def _read(self, name: str, values: Tensor) -> None:
         groups = self.plan.groups
-        self.tape.exchange(name, lambda by_group: values.copy_(groups.of(by_group)))
+        if groups.is_dense:
+            self.tape.exchange(name, values.flatten(-4).copy_)
+        else:
+            self.tape.exchange(name, lambda by_group: values.copy_(groups.of(by_group)))
 
     def _write(self, name: str, values: Tensor) -> None:
-        groups = self.plan.groups
-        self.tape.exchange(name, lambda by_group: groups.of(by_group).copy_(values))
+        groups, flat = self.plan.groups, values.flatten(-4)
+        if groups.is_dense:
+            self.tape.exchange(name, lambda by_group: by_group.copy_(flat))
+        else:
+            self.tape.exchange(name, lambda by_group: groups.of(by_group).copy_(values))
