@@ -1,7 +1,6 @@
 """Loading the RadioML pickles: dicts from (class, SNR) to arrays of shape (frames, 2, samples)."""
 
 import os
-import pickle
 from typing import Any
 
 import numpy as np
@@ -53,13 +52,11 @@ def _cause(error: Exception) -> str:
         return error.strerror or str(error)
     if isinstance(error, unpickle.ForbiddenError):
         return f"it is not a RadioML pickle: {error}"
-    if isinstance(error, EOFError) or (
-        isinstance(error, pickle.UnpicklingError) and "truncated" in str(error)
-    ):
+    if isinstance(error, EOFError):
         return "it is truncated"
     if isinstance(error, MemoryError):
-        return "it is damaged, or needs more memory than there is"
-    return f"it is damaged, or not a pickle ({error!r})"
+        return "it needs more memory than there is"
+    return "it is damaged, or not a pickle"
 
 
 def _cells(content: Any) -> Cells:

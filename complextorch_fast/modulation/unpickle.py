@@ -11,6 +11,8 @@ from typing import IO, Any
 
 import numpy as np
 
+LARGEST_READ = 2**26
+
 
 class ForbiddenError(pickle.UnpicklingError):
     """The pickle asks for something other than numbers, text and containers."""
@@ -71,16 +73,43 @@ _ALLOWED: dict[str, Callable[..., Any]] = {
 }
 
 
-class _Unpickler(pickle.Unpickler):
+class _Reader:
+    """Reads that are whole or raise ``EOFError``, in pieces so that a damaged length costs little."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def read(self, size: int) -> bytes:
+        pieces = []
+        while size > 0:
+            if not (piece := self._file.read(min(size, LARGEST_READ))):
+                raise EOFError
+            pieces.append(piece)
+            size -= len(piece)
+        return b"".join(pieces)
+
+    def readline(self) -> bytes:
+        if not (line := self._file.readline()).endswith(b"\n"):
+            raise EOFError
+        return line
+
+
+class _Unpickler(pickle._Unpickler):
+    """The unpickler written in Python. The one in C fills gigabytes on a damaged index or length."""
+
     def find_class(self, module: str, name: str) -> Any:
         if (path := f"{module}.{name}") not in _ALLOWED:
             raise ForbiddenError(f"it refers to {path!r}, which a file of arrays does not need")
         return _ALLOWED[path]
 
+    dispatch = pickle._Unpickler.dispatch.copy()
+    # A bytearray is allocated before it is read, and bytes serve as well.
+    dispatch[pickle.BYTEARRAY8[0]] = dispatch[pickle.BINBYTES8[0]]
+
 
 def load(file: IO[bytes]) -> Any:
     """The pickled value, with each array as a :class:`PickledArray` and Python 2's strings as bytes."""
-    return _Unpickler(file, encoding="bytes").load()
+    return _Unpickler(_Reader(file), encoding="bytes").load()
 
 
 def text(value: str | bytes) -> str:

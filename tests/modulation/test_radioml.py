@@ -1,6 +1,7 @@
 import bz2
 import os
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -116,6 +117,17 @@ def test_every_truncation_is_named(load, protocol):
 def test_a_bad_file_is_named_with_its_cause(load, content, cause):
     with pytest.raises(DataError, match=rf"frames\.pkl: .*{cause}"):
         load(content)
+
+
+@pytest.mark.parametrize("opcode", [pickle.LONG_BINPUT, pickle.BINBYTES, pickle.BYTEARRAY8, pickle.FRAME])
+def test_a_damaged_length_takes_little_memory(load, opcode):
+    tracemalloc.start()
+    try:
+        with pytest.raises(DataError):
+            load(pickle.EMPTY_DICT + opcode + (2**28).to_bytes(8, "little"))
+        assert tracemalloc.get_traced_memory()[1] < 2**27
+    finally:
+        tracemalloc.stop()
 
 
 def test_a_missing_file(tmp_path):
