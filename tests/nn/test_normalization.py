@@ -238,7 +238,7 @@ def test_compiled_training_with_dynamic_shapes_keeps_the_same_state(kind):
     traced = copy.deepcopy(eager)
     compiled = torch.compile(traced, fullgraph=True, dynamic=True, backend="aot_eager")
     for samples in (4, 7):
-        z, grad = correlated(samples, 3, 5), randn(samples, 3, 5)
+        z, grad = ctf.channels_last(correlated(samples, 3, 5)), randn(samples, 3, 5)
         torch.testing.assert_close(differentiate(compiled, [z], grad), differentiate(eager, [z], grad))
     torch.testing.assert_close(state_of(traced), state_of(eager))
 

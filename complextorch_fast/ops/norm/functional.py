@@ -15,6 +15,7 @@ from complextorch_fast.ops.norm.op import add_norm, norm, norm_moments
 from complextorch_fast.ops.norm.problem import real_precision
 from complextorch_fast.ops.norm.ranks import merged_moments
 from complextorch_fast.runtime.checks import require, require_complex
+from complextorch_fast.runtime.layout import is_channels_last
 
 
 def batch_norm(
@@ -68,22 +69,22 @@ def general_batch_norm(
     weight = _checked_by_channel(input, weight, bias, eps)
     _check_running_statistics(input, running_mean, running_var)
     require("residual", residual, shape=input.shape, dtype=input.dtype, device=input.device)
-    count = input.shape[0] * math.prod(input.shape[2:])
+    count, last = input.shape[0] * math.prod(input.shape[2:]), is_channels_last(input)
     if not training:
         if running_mean is None or running_var is None:
             raise RuntimeError("running_mean and running_var must be given outside training")
         frozen = torch.cat([running_var, running_mean.unsqueeze(0)]).detach().double()
-        return norm(input, "frozen", 0, eps, frozen, crelu, False, weight, bias, residual, "")[0], count
+        return norm(input, "frozen", 0, eps, last, frozen, crelu, False, weight, bias, residual, "")[0], count
 
     merged, name = None, ""
     if ranks is not None:
-        merged, count = merged_moments(norm_moments(input.detach(), "batch", 0, eps), count, ranks)
+        merged, count = merged_moments(norm_moments(input.detach(), "batch", 0, eps, last), count, ranks)
         name = ranks.group_name
     if count == 1:
         raise ValueError(f"training needs more than 1 value per channel, but input is {tuple(input.shape)}")
     tracked = running_mean is not None and merged is None
     output, measured, _, _ = norm(
-        input, "batch", 0, eps, merged, crelu, tracked, weight, bias, residual, name
+        input, "batch", 0, eps, last, merged, crelu, tracked, weight, bias, residual, name
     )
     if running_mean is not None and running_var is not None and count and input.shape[1]:
         _track(running_mean, running_var, measured if merged is None else merged, momentum)
@@ -112,9 +113,7 @@ def instance_norm(
         raise ValueError(
             f"instance norm needs more than 1 spatial element, but input is {tuple(input.shape)}"
         )
-    output, moments, _, _ = norm(
-        input, "instance", 0, eps, None, False, running_mean is not None, weight, bias, None, ""
-    )
+    output, moments = _per_sample(input, "instance", 0, eps, weight, bias, tracked=running_mean is not None)
     if running_mean is not None and running_var is not None and input.numel():
         _track(running_mean, running_var, moments.unflatten(-1, input.shape[:2]).mean(-2), momentum)
     return output
@@ -133,7 +132,7 @@ def group_norm(
         raise RuntimeError(
             f"num_groups must divide the input's {input.shape[1]} channels, but got {num_groups}"
         )
-    return norm(input, "group", num_groups, eps, None, False, False, weight, bias, None, "")[0]
+    return _per_sample(input, "group", num_groups, eps, weight, bias)[0]
 
 
 def layer_norm(
@@ -146,7 +145,7 @@ def layer_norm(
     """Whiten each sample over the trailing axes, whose shape is ``normalized_shape``."""
     shape = _trailing_shape(input, normalized_shape)
     weight = _checked_affine(input, shape, weight, bias, eps)
-    return norm(input, "layer", len(shape), eps, None, False, False, weight, bias, None, "")[0]
+    return _per_sample(input, "layer", len(shape), eps, weight, bias)[0]
 
 
 def add_layer_norm(
@@ -162,7 +161,7 @@ def add_layer_norm(
     weight = _checked_affine(input, shape, weight, bias, eps)
     require_complex("residual", residual)
     require("residual", residual, shape=input.shape, dtype=input.dtype, device=input.device)
-    return add_norm(input, "layer", len(shape), eps, residual, weight, bias)[:2]
+    return add_norm(input, "layer", len(shape), eps, False, residual, weight, bias)[:2]
 
 
 def rms_norm(
@@ -171,7 +170,21 @@ def rms_norm(
     """``G z / sqrt(mean(|z|^2) + eps)``, with the mean over the trailing axes."""
     shape = _trailing_shape(input, normalized_shape)
     weight = _checked_affine(input, shape, weight, None, eps)
-    return norm(input, "rms", len(shape), eps, None, False, False, weight, None, None, "")[0]
+    return _per_sample(input, "rms", len(shape), eps, weight, None)[0]
+
+
+def _per_sample(
+    input: Tensor,
+    kind: str,
+    size: int,
+    eps: float,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    tracked: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """The output, and the moments if ``tracked``."""
+    last = kind in ("group", "instance") and is_channels_last(input)
+    return norm(input, kind, size, eps, last, None, False, tracked, weight, bias, None, "")[:2]
 
 
 def _track(running_mean: Tensor, running_var: Tensor, moments: Tensor, momentum: float) -> None:

@@ -1,7 +1,8 @@
 """The registered ops: one norm over the axes that ``kind`` and ``size`` name, with its fusions and gradient.
 
-An output that a call has no use for is empty. ``ranks`` names the process group that merged the given
-``moments``, or is "" if none did.
+``last`` is the layout to work in. It is an argument because the gates are in memory order, and a saved
+input may come back in another layout. ``ranks`` names the process group that merged the ``given`` moments, or
+is "" if none did. An output that a call has no use for is empty.
 """
 
 from types import ModuleType
@@ -22,8 +23,8 @@ from complextorch_fast.runtime.paths import takes_kernel
 
 
 @Operator
-def norm_moments(input: Complex, kind: str, size: int, eps: float) -> Tensor:
-    problem, path = Problem.of(input, kind, size, eps), _path(kind, input)
+def norm_moments(input: Complex, kind: str, size: int, eps: float, last: bool) -> Tensor:
+    problem, path = Problem.of(input, kind, size, eps, last), _path(kind, input)
     moments = input.new_zeros((3, 2, problem.group_count), dtype=torch.float64)
     if input.numel():
         path.measure(problem, layout.dense(input, problem.last), moments)
@@ -31,8 +32,8 @@ def norm_moments(input: Complex, kind: str, size: int, eps: float) -> Tensor:
 
 
 @norm_moments.fake
-def _(input: Complex, kind: str, size: int, eps: float) -> Tensor:
-    return input.new_empty((3, 2, Problem.of(input, kind, size, eps).group_count), dtype=torch.float64)
+def _(input: Complex, kind: str, size: int, eps: float, last: bool) -> Tensor:
+    return input.new_empty((3, 2, Problem.of(input, kind, size, eps, last).group_count), dtype=torch.float64)
 
 
 @Operator
@@ -41,6 +42,7 @@ def norm(
     kind: str,
     size: int,
     eps: float,
+    last: bool,
     given: Tensor | None,
     crelu: bool,
     tracked: bool,
@@ -50,7 +52,7 @@ def norm(
     ranks: str,
 ) -> tuple[Complex, Tensor, Tensor, Tensor]:
     """The output, the moments if ``tracked``, the whitening if it is worth keeping, and the CReLU's gates."""
-    problem, path = Problem.of(input, kind, size, eps), _path(kind, input)
+    problem, path = Problem.of(input, kind, size, eps, last), _path(kind, input)
     output, moments, whitening, gates = outputs = _outputs(problem, input, crelu, tracked)
     if input.numel():
         job = Forward(
@@ -74,12 +76,13 @@ def _(
     kind: str,
     size: int,
     eps: float,
+    last: bool,
     given: Tensor | None,
     crelu: bool,
     tracked: bool,
     *_: Any,
 ) -> tuple[Complex, Tensor, Tensor, Tensor]:
-    return _outputs(Problem.of(input, kind, size, eps), input, crelu, tracked)
+    return _outputs(Problem.of(input, kind, size, eps, last), input, crelu, tracked)
 
 
 @norm.gradient(keep=("input", "weight", "bias", 2, 3))
@@ -94,12 +97,13 @@ def add_norm(
     kind: str,
     size: int,
     eps: float,
+    last: bool,
     addend: Complex,
     weight: Tensor | None,
     bias: Tensor | None,
 ) -> tuple[Complex, Complex, Tensor]:
     """The layer norm of ``input + addend``, that sum, and its whitening if that is worth keeping."""
-    problem, path = Problem.of(input, kind, size, eps), _path(kind, input)
+    problem, path = Problem.of(input, kind, size, eps, last), _path(kind, input)
     output, whitening = _outputs(problem, input, False, False)[::2]
     total = torch.empty_like(output)
     if input.numel():
@@ -109,8 +113,10 @@ def add_norm(
 
 
 @add_norm.fake
-def _(input: Complex, kind: str, size: int, eps: float, *_: Any) -> tuple[Complex, Complex, Tensor]:
-    output, whitening = _outputs(Problem.of(input, kind, size, eps), input, False, False)[::2]
+def _(
+    input: Complex, kind: str, size: int, eps: float, last: bool, *_: Any
+) -> tuple[Complex, Complex, Tensor]:
+    output, whitening = _outputs(Problem.of(input, kind, size, eps, last), input, False, False)[::2]
     return output, torch.empty_like(output), whitening
 
 
@@ -131,13 +137,12 @@ def _gradients(
     grad_total: Tensor | None,
     ranks: str,
 ) -> Gradients:
-    if (
-        torch.is_grad_enabled() and not ranks and input.numel()
-    ):  # The gradient will be differentiated in turn.
-        problem = Problem.of(input, call.kind, call.size, call.eps)
+    is_differentiated_again = torch.is_grad_enabled()
+    if is_differentiated_again and not ranks and input.numel():
+        problem = Problem.of(input, call.kind, call.size, call.eps, call.last)
         return formula.gradients(problem, grad, input, call.weight, call.bias, whitening, gates, grad_total)
     affine, residual = "weight" in call.needs or "bias" in call.needs, "residual" in call.needs
-    shaping = (input, call.kind, call.size, call.eps, call.weight, affine, residual)
+    shaping = (input, call.kind, call.size, call.eps, call.last, call.weight, affine, residual)
     grads = _norm_backward(*shaping, grad, whitening, gates, grad_total, ranks)
     return dict(zip(("input", "weight", "bias", "residual"), grads, strict=True))
 
@@ -148,6 +153,7 @@ def _norm_backward(
     kind: str,
     size: int,
     eps: float,
+    last: bool,
     weight: Tensor | None,
     affine: bool,
     residual: bool,
@@ -158,7 +164,7 @@ def _norm_backward(
     ranks: str,
 ) -> tuple[Complex, Tensor, Tensor, Complex]:
     """The gradients of the input, of the weight and the bias if ``affine``, and of the ``residual``."""
-    problem, path = Problem.of(input, kind, size, eps), _path(kind, input)
+    problem, path = Problem.of(input, kind, size, eps, last), _path(kind, input)
     grad_input, grad_weight, grad_bias, grad_residual = _gradient_outputs(
         problem, input, weight, affine, residual
     )
@@ -192,12 +198,13 @@ def _(
     kind: str,
     size: int,
     eps: float,
+    last: bool,
     weight: Tensor | None,
     affine: bool,
     residual: bool,
     *_: Any,
 ) -> tuple[Complex, Tensor, Tensor, Complex]:
-    return _gradient_outputs(Problem.of(input, kind, size, eps), input, weight, affine, residual)
+    return _gradient_outputs(Problem.of(input, kind, size, eps, last), input, weight, affine, residual)
 
 
 def _path(kind: str, input: Tensor) -> ModuleType:
@@ -222,17 +229,9 @@ def _gradient_outputs(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     grad_input = layout.empty(input, input.shape, problem.last)
     shape = weight.shape if affine and weight is not None else (0, 0)
-    precision = input.dtype.to_real()
-    grad_weight, grad_bias = (
-        input.new_empty(shape, dtype=precision),
-        input.new_empty(shape[1:], dtype=precision),
-    )
-    return (
-        grad_input,
-        grad_weight,
-        grad_bias,
-        torch.empty_like(grad_input) if residual else input.new_empty(0),
-    )
+    grad_weight = input.new_empty(shape, dtype=input.dtype.to_real())
+    grad_residual = torch.empty_like(grad_input) if residual else input.new_empty(0)
+    return grad_input, grad_weight, grad_weight.new_empty(shape[1:]), grad_residual
 
 
 def _unless_empty(tensor: Tensor) -> Tensor | None:

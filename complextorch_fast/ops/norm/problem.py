@@ -14,8 +14,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from complextorch_fast.runtime.layout import is_channels_last
-
 # The whitening of a smaller group would add over a tenth to what backward keeps, so it is measured again.
 SMALLEST_GROUP_WITH_KEPT_WHITENING = 64
 
@@ -36,18 +34,16 @@ class Problem(NamedTuple):
     """RMS norm: the mean is taken as 0, and V as ``mean(|z|^2) I``."""
 
     @classmethod
-    def of(cls, input: Tensor, kind: str, size: int, eps: float) -> "Problem":
+    def of(cls, input: Tensor, kind: str, size: int, eps: float, last: bool) -> "Problem":
         """``size`` counts the trailing axes of a "layer" or "rms" norm, and the groups of a "group" norm."""
         shape = input.shape
         if kind in ("layer", "rms"):
             rows, length = math.prod(shape[:-size]), math.prod(shape[-size:])
-            return cls(rows, length, 1, 1, False, eps, isotropic=kind == "rms")
+            return cls(rows, length, 1, 1, last, eps, isotropic=kind == "rms")
         groups = size if kind == "group" else shape[1]
         across = kind in ("batch", "frozen")
         positions = math.prod(shape[2:])
-        return cls(
-            shape[0], shape[1], positions, groups, is_channels_last(input), eps, across, kind == "frozen"
-        )
+        return cls(shape[0], shape[1], positions, groups, last, eps, across, kind == "frozen")
 
     @property
     def width(self) -> int:

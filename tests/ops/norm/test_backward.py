@@ -61,6 +61,17 @@ def test_frozen_parameters_leave_the_input_gradient_alone_and_runs_repeat_exactl
 
 
 @on_every_route
+@pytest.mark.parametrize("name", LAYERS)
+def test_saved_tensors_may_come_back_in_another_layout(route, name):
+    layer, inputs = prepared(name, route, last=True)
+    grad = torch.randn_like(inputs[0])
+    with route.taken():
+        expected = differentiate(layer, inputs, grad)
+        with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.contiguous, lambda tensor: tensor):
+            torch.testing.assert_close(differentiate(layer, inputs, grad), expected)
+
+
+@on_every_route
 def test_eval_gradient_uses_the_statistics_of_its_own_forward_pass(route):
     layer, z = nn.BatchNorm1d(3, device=route.device), placed(randn(4, 3), route).requires_grad_()
     with route.taken():

@@ -134,7 +134,7 @@ def test_inference_mode_and_training_alternate():
 def test_pytorch_path_reads_no_value_back_from_another_device(kind, size):
     """Meta tensors hold no values, so a read that would stall a card raises."""
     z = torch.empty(300, 8, 1000, dtype=torch.complex64, device="meta")
-    problem = Problem.of(z, kind, size, 1e-5)
+    problem = Problem.of(z, kind, size, 1e-5, False)
     weight = torch.empty(2, 2, problem.channels, device="meta")
     kept = torch.empty(6, problem.group_count, dtype=torch.float64, device="meta")
     before = tape._shelf.bytes
