@@ -19,7 +19,9 @@ def python(source):
 def test_small_mode_passes_and_reports(tmp_path):
     can_build = all(map(shutil.which, ("nvcc", "cmake", "ninja")))
     parts = [part for part in check.PARTS if can_build or part != "build"]
-    command = [sys.executable, "-m", "tests.gpu.check", tmp_path, "--small", "--only", *parts]
+    # The limits are loose because another test may hold the emulator's build lock.
+    options = ["--small", "--seconds=1500", "--only", *parts]
+    command = [sys.executable, "-m", "tests.gpu.check", tmp_path, *options]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
     report = (tmp_path / "report.md").read_text()
@@ -51,6 +53,13 @@ def test_a_failing_part_does_not_stop_the_rest(tmp_path, monkeypatch):
 def test_a_job_that_hangs_is_ended(tmp_path):
     (outcome,) = run_together([Job("hangs", [python("import time; time.sleep(600)")])], 0.2, tmp_path)
     assert outcome.problem == "out of time"
+
+
+def test_an_outer_pytests_options_do_not_reach_a_job(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTEST_ADDOPTS", "tests/gpu")
+    job = Job("options", [python("import os; print(repr(os.environ['PYTEST_ADDOPTS']))")])
+    (outcome,) = run_together([job], 600, tmp_path)
+    assert outcome.log.read_text() == "''\n"
 
 
 def test_an_earlier_report_is_kept(tmp_path, capsys):

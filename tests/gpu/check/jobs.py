@@ -14,6 +14,8 @@ from pathlib import Path
 ROOT = Path(__file__).parents[3]
 # After an interrupt, pytest still lists the failures that it has seen.
 GRACE_SECONDS = 5
+# Options meant for an outer pytest could select the check's own test, which would start the check again.
+ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "PYTEST_ADDOPTS": ""}
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,7 @@ def _problem(command, environment, output, is_over):
         process = subprocess.Popen(
             command,
             cwd=ROOT,
-            env={**os.environ, "PYTHONUNBUFFERED": "1", **environment},
+            env={**os.environ, **ENVIRONMENT, **environment},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=subprocess.STDOUT,
