@@ -3,7 +3,6 @@
 from complextorch_fast.ops.activation import *  # noqa: F403
 from complextorch_fast.ops.attention import *  # noqa: F403
 from complextorch_fast.ops.conv import *  # noqa: F403
-from complextorch_fast.ops.crelu import *  # noqa: F403
 from complextorch_fast.ops.dropout import *  # noqa: F403
 from complextorch_fast.ops.loss import *  # noqa: F403
 from complextorch_fast.ops.manifold import *  # noqa: F403

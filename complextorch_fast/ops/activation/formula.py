@@ -1,0 +1,129 @@
+"""What an activation supplies to the PyTorch template, and the two shapes that most activations have.
+
+Every method takes the activation's parameters, which broadcast to z, and then its constants.
+"""
+
+import abc
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from complextorch_fast.ops.activation.moduli import flags, moduli
+
+Terms = Callable[[], Sequence[Tensor]]
+"""Gives each element's share of each parameter's gradient. It is called only if those are wanted."""
+
+# Between these moduli, autograd's own gradient of a plain formula neither overflows nor underflows.
+TAME = (2.0**-40, 2.0**40)
+
+
+class Formula(abc.ABC):
+    real_output = False
+    singular = False
+    """``plain`` divides by the modulus."""
+
+    @abc.abstractmethod
+    def plain(self, z: Tensor, *args: Any) -> Tensor:
+        """The formula for autograd, which gives second derivatives and serves tiny inputs."""
+
+    def shortcut(self, z: Tensor, *args: Any) -> Tensor | None:
+        """``plain``, or None if that may be wrong for these values."""
+        return self.plain(z, *args)
+
+    @abc.abstractmethod
+    def forward(self, z: Tensor, out: Tensor, *args: Any) -> None: ...
+
+    @abc.abstractmethod
+    def backward(self, z: Tensor, grad: Tensor, out: Tensor, *args: Any) -> Terms | None: ...
+
+
+def is_tame(r: Tensor) -> bool:
+    smallest, largest = r.detach().aminmax()
+    return TAME[0] <= smallest.item() and largest.item() <= TAME[1]
+
+
+class OfModulus(Formula):
+    """A formula that is written with ``r = |z|``."""
+
+    singular = True
+
+    @abc.abstractmethod
+    def of_modulus(self, z: Tensor, r: Tensor, *args: Any) -> Tensor: ...
+
+    def plain(self, z: Tensor, *args: Any) -> Tensor:
+        return self.of_modulus(z, z.abs(), *args)
+
+    def shortcut(self, z: Tensor, *args: Any) -> Tensor | None:
+        return self.of_modulus(z, r, *args) if is_tame(r := z.abs()) else None
+
+
+class Polar(OfModulus):
+    """``f(r) z / r``. At zero the value is 0, and the gradient is ``f'(0)`` if ``f(0)`` is 0, else 0."""
+
+    @abc.abstractmethod
+    def modulus(self, r: Tensor, *args: Any) -> Tensor:
+        """``f``, as a new tensor, by ops that autograd can follow."""
+
+    @abc.abstractmethod
+    def slope(self, r: Tensor, f: Tensor, *args: Any) -> Tensor: ...
+
+    def partials(self, r: Tensor, f: Tensor, slope: Tensor, *args: Any) -> Sequence[Tensor]:
+        """The derivative of ``f`` by each parameter."""
+        return ()
+
+    def of_modulus(self, z: Tensor, r: Tensor, *args: Any) -> Tensor:
+        return z * (self.modulus(r, *args) / r)
+
+    def forward(self, z: Tensor, out: Tensor, *args: Any) -> None:
+        found = moduli(z, out)
+        f = self.modulus(found.r, *args)
+        if found.extreme:
+            torch.mul(found.unit(), f, out=out)
+        else:
+            out.copy_(f.div_(found.length)).mul_(z)
+
+    def backward(self, z: Tensor, grad: Tensor, out: Tensor, *args: Any) -> Terms:
+        """Turned onto the real axis, the Jacobian is diagonal: ``f'`` along it and ``f / r`` across."""
+        found = moduli(z, out)
+        r, unit = found.r, found.unit()
+        f = self.modulus(r, *args)
+        slope = self.slope(r, f, *args)
+        turned = torch.conj_physical(unit).mul_(grad)
+        if found.extreme:
+            torch.complex(slope * turned.real, _across(r, f, slope, turned.imag), out=out)
+        else:
+            torch.view_as_real(torch.complex(slope, f / found.length, out=out)).mul_(
+                torch.view_as_real(turned)
+            )
+        out.mul_(unit)
+        if found.zero is not None:
+            out.addcmul_(grad, found.zero.mul_(flags(torch.eq, f, 0)).mul_(slope))
+        return lambda: [each * turned.real for each in self.partials(r, f, slope, *args)]
+
+
+def _across(r: Tensor, f: Tensor, slope: Tensor, grad: Tensor) -> Tensor:
+    """``grad f / r``. Where that is too large for the dtype, as beside a jump, it saturates."""
+    limits = torch.finfo(r.dtype)
+    across = torch.where(r < 1, grad * f / r, grad * (f / r)).clamp_(-limits.max / 2, limits.max / 2)
+    # A subnormal has too few digits to divide by, and a smooth f is straight there.
+    straight = (r < limits.tiny) & (f.abs() < limits.tiny**0.5)
+    return torch.where(straight | (r == 0), grad * slope, across)
+
+
+class Gate(Formula):
+    """``z`` times a real factor that is constant on regions of the plane."""
+
+    @abc.abstractmethod
+    def factor(self, z: Tensor, scratch: Tensor | None, *args: Any) -> Tensor:
+        """``scratch`` is like ``z``, or None for a tiny input."""
+
+    def plain(self, z: Tensor, *args: Any) -> Tensor:
+        return z * self.factor(z.detach(), None, *args)
+
+    def forward(self, z: Tensor, out: Tensor, *args: Any) -> None:
+        self.backward(z, z, out, *args)
+
+    def backward(self, z: Tensor, grad: Tensor, out: Tensor, *args: Any) -> None:
+        out.copy_(self.factor(z, out, *args)).mul_(grad)

@@ -1,0 +1,262 @@
+"""Each activation's formula for the PyTorch template. ``kernel_formulas`` has its twin, by the same name."""
+
+# mypy: disable-error-code="override"
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from complextorch_fast.ops.activation.formula import Formula, Gate, OfModulus, Polar, Terms
+from complextorch_fast.ops.activation.moduli import flags, moduli
+from complextorch_fast.ops.softmax.real import FEW
+
+aten = torch.ops.aten
+# The share of the largest number that a stretch's slope may reach, which leaves room for its sums.
+STRETCH_HEADROOM = 2.0**-18
+# A function that rises faster than this from zero counts as a jump.
+STEEPEST = 2.0**30
+
+
+class PolarTanh(Polar):
+    def modulus(self, r: Tensor) -> Tensor:
+        if r.numel() <= FEW or r.requires_grad or not r.is_cpu:
+            return r.tanh()
+        falling = r.mul(-2).expm1_()  # On the CPU, twice as fast as tanh.
+        return falling.div_(-2 - falling)
+
+    def slope(self, r: Tensor, f: Tensor) -> Tensor:
+        return aten.tanh_backward.default(r.new_ones(()), f)
+
+
+class PolarSquash(Polar):
+    def of_modulus(self, z: Tensor, r: Tensor) -> Tensor:
+        return z * (r + r.reciprocal()).reciprocal()
+
+    def modulus(self, r: Tensor) -> Tensor:
+        square = r.clamp_max(2.0**40).square_()
+        return square.div_(square + 1)
+
+    def slope(self, r: Tensor, f: Tensor) -> Tensor:
+        bottom = torch.addcmul(r.new_ones(()), r, r)
+        return r.div(bottom).div_(bottom).mul_(2)
+
+
+class PolarLog(Polar):
+    def modulus(self, r: Tensor) -> Tensor:
+        return r.log1p()
+
+    def slope(self, r: Tensor, f: Tensor) -> Tensor:
+        return r.add(1).reciprocal_()
+
+
+class SigLog(Polar):
+    def of_modulus(self, z: Tensor, r: Tensor, knee: float, limit: float) -> Tensor:
+        return z * (limit / (r + knee))
+
+    def modulus(self, r: Tensor, knee: float, limit: float) -> Tensor:
+        return r.div(r + knee).mul_(limit)
+
+    def slope(self, r: Tensor, f: Tensor, knee: float, limit: float) -> Tensor:
+        return r.add(knee).reciprocal_().mul_(knee).square_().mul_(limit / knee)
+
+
+class RatioMask(Polar):
+    def modulus(self, r: Tensor) -> Tensor:
+        return r.sigmoid()
+
+    def slope(self, r: Tensor, f: Tensor) -> Tensor:
+        return torch.addcmul(f, f, f, value=-1)
+
+
+class ModReLU(Polar):
+    def modulus(self, r: Tensor, bias: Tensor) -> Tensor:
+        return r.add(bias).relu_()
+
+    def slope(self, r: Tensor, f: Tensor, bias: Tensor) -> Tensor:
+        return flags(torch.ge, r, -bias)
+
+    def partials(self, r: Tensor, f: Tensor, slope: Tensor, bias: Tensor) -> Sequence[Tensor]:
+        return (slope,)
+
+
+class Stretch(Polar):
+    """Moduli from ``low`` to ``low + span`` onto 0 to 1."""
+
+    def modulus(self, r: Tensor, low: Tensor, span: Tensor) -> Tensor:
+        return (r - low) / span
+
+    def slope(self, r: Tensor, f: Tensor, low: Tensor, span: Tensor) -> Tensor:
+        return span.reciprocal().clamp_max_(torch.finfo(r.dtype).max * STRETCH_HEADROOM)
+
+    def partials(self, r: Tensor, f: Tensor, slope: Tensor, low: Tensor, span: Tensor) -> Sequence[Tensor]:
+        return -slope, f * -slope
+
+
+class Rescale(Polar):
+    """The modulus becomes ``value``, which some function gave for ``max(r, floor)``.
+
+    Under the floor, a value of about the floor's size is that of a line through zero, which is followed.
+    """
+
+    def of_modulus(self, z: Tensor, r: Tensor, value: Tensor, floor: float) -> Tensor:
+        return z * (value / r)
+
+    def modulus(self, r: Tensor, value: Tensor, floor: float) -> Tensor:
+        return value * self._share(r, value, floor)
+
+    def slope(self, r: Tensor, f: Tensor, value: Tensor, floor: float) -> Tensor:
+        return self._on_line(r, value, floor).mul_(value).div_(floor)
+
+    def partials(self, r: Tensor, f: Tensor, slope: Tensor, value: Tensor, floor: float) -> Sequence[Tensor]:
+        return (self._share(r, value, floor),)
+
+    def _on_line(self, r: Tensor, value: Tensor, floor: float) -> Tensor:
+        return flags(torch.lt, r, floor).mul_(flags(torch.lt, value.abs(), floor * STEEPEST))
+
+    def _share(self, r: Tensor, value: Tensor, floor: float) -> Tensor:
+        return torch.lerp(r.new_ones(()), r.clamp_max(floor).div_(floor), self._on_line(r, value, floor))
+
+
+class ZReLU(Gate):
+    def factor(self, z: Tensor, scratch: Tensor | None) -> Tensor:
+        return torch.minimum(*torch.view_as_real(z).unbind(-1)).ge_(0)
+
+
+class ZLeakyReLU(Gate):
+    def factor(self, z: Tensor, scratch: Tensor | None, slope: float) -> Tensor:
+        inside = torch.minimum(*torch.view_as_real(z).unbind(-1)).gt_(0)
+        return torch.threshold_(inside, 0.5, slope)
+
+
+class ZAbsReLU(Gate):
+    def factor(self, z: Tensor, scratch: Tensor | None, threshold: Tensor) -> Tensor:
+        return (z.abs() if scratch is None else moduli(z, scratch).r).ge_(threshold)
+
+
+class Mod(OfModulus):
+    real_output = True
+
+    def of_modulus(self, z: Tensor, r: Tensor) -> Tensor:
+        return r
+
+    def forward(self, z: Tensor, out: Tensor) -> None:
+        out.copy_(moduli(z, torch.empty_like(z)).r)
+
+    def backward(self, z: Tensor, grad: Tensor, out: Tensor) -> None:
+        found = moduli(z, out)
+        if found.extreme:
+            torch.mul(found.unit(), grad, out=out)
+        else:
+            out.copy_(grad / found.length).mul_(z)
+
+
+class Cardioid(OfModulus):
+    def of_modulus(self, z: Tensor, r: Tensor) -> Tensor:
+        return z * (z.real / r).add_(1).mul_(0.5)
+
+    def forward(self, z: Tensor, out: Tensor) -> None:
+        found = moduli(z, out)
+        out.copy_(self._gain(found.scaled, found.length)).mul_(z)
+
+    def backward(self, z: Tensor, grad: Tensor, out: Tensor) -> None:
+        found = moduli(z, out)
+        gain, unit = self._gain(found.scaled, found.length), found.unit()
+        if found.zero is not None:
+            gain.sub_(found.zero, alpha=0.5)
+        products = torch.mul(torch.view_as_real(unit), torch.view_as_real(grad), out=torch.view_as_real(out))
+        turn = torch.add(*products.unbind(-1)).mul_(unit.imag)
+        out.copy_(gain).mul_(grad).add_(unit.mul_(turn), alpha=-0.5j)
+
+    def _gain(self, scaled: Tensor, length: Tensor) -> Tensor:
+        return torch.addcdiv(length.new_full((), 0.5), scaled.real, length, value=0.5)
+
+
+class Sigmoid(Formula):
+    """``1 / (1 + exp(z))`` as ``b / (b + w)``, with ``b = sigmoid(-x)`` and ``w = sigmoid(x) exp(jy)``."""
+
+    def plain(self, z: Tensor) -> Tensor:
+        b = torch.sigmoid(-z.real)
+        return b / (b + z.real.sigmoid() * torch.exp(1j * z.imag))
+
+    def shortcut(self, z: Tensor) -> Tensor | None:
+        # As long as exp(z) stays far from overflow.
+        return z.exp().add(1).reciprocal() if z.detach().real.amax().item() < 20 else None
+
+    def forward(self, z: Tensor, out: Tensor) -> None:
+        b, _, _, real, imag, square = self._pieces(z)
+        b.div_(square)
+        torch.complex(real.mul_(b), imag.mul_(b).neg_(), out=out)
+
+    def backward(self, z: Tensor, grad: Tensor, out: Tensor) -> None:
+        """The conjugate of the derivative is ``-b conj(w) / conj(b + w)^2``."""
+        b, a, cos, real, imag, square = self._pieces(z)
+        torch.complex(cos.mul_(a).mul_(b).neg_(), imag * b, out=out)
+        inverse = torch.complex(real.div_(square), imag.div_(square))
+        out.mul_(inverse).mul_(inverse).mul_(grad)
+
+    def _pieces(self, z: Tensor) -> tuple[Tensor, ...]:
+        x, y = z.real.contiguous(), z.imag.contiguous()
+        a, b, cos = x.sigmoid(), x.neg().sigmoid_(), y.cos()
+        real, imag = torch.addcmul(b, a, cos), y.sin().mul_(a)
+        return b, a, cos, real, imag, real.square().addcmul_(imag, imag)
+
+
+class PReLU(Formula):
+    """Both parts at once on the real view, against a row of the two slopes in turn."""
+
+    def plain(self, z: Tensor, real: Tensor, imag: Tensor) -> Tensor:
+        parts = torch.view_as_real(z)
+        return torch.view_as_complex(torch.where(parts > 0, parts, parts * torch.stack([real, imag], -1)))
+
+    def forward(self, z: Tensor, out: Tensor, real: Tensor, imag: Tensor) -> None:
+        parts, slopes = torch.view_as_real(z), self._slopes(out, real, imag)
+        torch.addcmul(parts.relu(), parts.clamp_max(0), slopes, out=slopes)
+
+    def backward(self, z: Tensor, grad: Tensor, out: Tensor, real: Tensor, imag: Tensor) -> Terms:
+        parts, grads, slopes = torch.view_as_real(z), torch.view_as_real(grad), self._slopes(out, real, imag)
+        slopes.lerp_(parts.new_ones(()), flags(torch.gt, parts, 0)).mul_(grads)
+
+        def terms() -> Sequence[Tensor]:
+            total = torch.view_as_complex(parts.clamp_max(0).mul_(grads)).sum_to_size(real.shape)
+            return total.real, total.imag
+
+        return terms
+
+    def _slopes(self, out: Tensor, real: Tensor, imag: Tensor) -> Tensor:
+        return torch.view_as_real(out.copy_(torch.complex(real, imag)))
+
+
+class Scale(Formula):
+    """``z`` times a complex parameter."""
+
+    def plain(self, z: Tensor, real: Tensor, imag: Tensor) -> Tensor:
+        return z * torch.complex(real, imag)
+
+    def forward(self, z: Tensor, out: Tensor, real: Tensor, imag: Tensor) -> None:
+        torch.mul(z, torch.complex(real, imag), out=out)
+
+    def backward(self, z: Tensor, grad: Tensor, out: Tensor, real: Tensor, imag: Tensor) -> Terms:
+        total = torch.conj_physical(z, out=out).mul_(grad).sum_to_size(real.shape).clone()
+        torch.mul(grad, torch.complex(real, -imag), out=out)
+        return lambda: (total.real, total.imag)
+
+
+FORMULAS: dict[str, Formula] = {
+    "polar_tanh": PolarTanh(),
+    "polar_squash": PolarSquash(),
+    "polar_log": PolarLog(),
+    "siglog": SigLog(),
+    "ratio_mask": RatioMask(),
+    "modrelu": ModReLU(),
+    "stretch": Stretch(),
+    "rescale": Rescale(),
+    "zrelu": ZReLU(),
+    "zleaky_relu": ZLeakyReLU(),
+    "zabs_relu": ZAbsReLU(),
+    "mod": Mod(),
+    "cardioid": Cardioid(),
+    "sigmoid": Sigmoid(),
+    "prelu": PReLU(),
+    "scale": Scale(),
+}

@@ -1,0 +1,96 @@
+"""Split activations: torch's real function on the real view, which is one pass on every device.
+
+Each has a gradient of its own because that of ``view_as_real`` copies a channels-last gradient to contiguous.
+"""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
+from complextorch_fast.runtime.paths import record
+from complextorch_fast.runtime.views import as_complex, as_real
+
+aten = torch.ops.aten
+# Past this the tanh form of GELU has slope 0 or 1, and torch's formula for the slope can overflow.
+GELU_SATURATES = 30.0
+
+
+def _split(
+    name: str, function: Callable[..., Tensor], gradient: Callable[..., Tensor], from_output: bool = False
+) -> Operator:
+    """``function(x, a, b, out)`` fills ``out``. ``gradient(grad, x, a, b)`` may get that in place of x."""
+
+    def body(input: Complex, a: float, b: float) -> Complex:
+        record(name, "torch", None, "torch's real function is already one pass")
+        output = torch.empty_like(input)
+        function(torch.view_as_real(input), a, b, torch.view_as_real(output))
+        return output
+
+    body.__name__ = name
+    op = Operator(body)
+    op.fake(lambda input, *_: torch.empty_like(input))
+
+    @op.gradient(keep=(0 if from_output else "input",))
+    def _(call: Call, grad: Tensor) -> Gradients:
+        kept = call.outputs[0] if from_output else call.input
+        return {"input": as_complex(gradient(as_real(grad), as_real(kept), call.a, call.b))}
+
+    return op
+
+
+RELU = _split(
+    "crelu",
+    lambda x, a, b, out: torch.clamp_min(x, 0, out=out),
+    lambda grad, y, a, b: aten.threshold_backward.default(grad, y, 0),
+    from_output=True,
+)
+TANH = _split(
+    "split_tanh",
+    lambda x, a, b, out: torch.tanh(x, out=out),
+    lambda grad, y, a, b: aten.tanh_backward.default(grad, y),
+    from_output=True,
+)
+SIGMOID = _split(
+    "split_sigmoid",
+    lambda x, a, b, out: torch.sigmoid(x, out=out),
+    lambda grad, y, a, b: aten.sigmoid_backward.default(grad, y),
+    from_output=True,
+)
+ABS = _split(
+    "split_abs", lambda x, a, b, out: torch.abs(x, out=out), lambda grad, x, a, b: x.sign().mul_(grad)
+)
+ELU = _split(
+    "split_elu",
+    lambda x, alpha, rate, out: aten.elu.out(x, alpha, 1, rate, out=out),
+    lambda grad, x, alpha, rate: aten.elu_backward.default(grad, alpha, 1, rate, False, x),
+)
+GELU = _split(
+    "split_gelu",
+    lambda x, a, b, out: aten.gelu.out(x, out=out),
+    lambda grad, x, a, b: aten.gelu_backward.default(grad, x),
+)
+TANH_GELU = _split(
+    "split_tanh_gelu",
+    lambda x, a, b, out: aten.gelu.out(x, approximate="tanh", out=out),
+    lambda grad, x, a, b: aten.gelu_backward.default(
+        grad, x.clamp(-GELU_SATURATES, GELU_SATURATES), approximate="tanh"
+    ),
+)
+
+
+@Operator
+def planes(input: Complex) -> tuple[Tensor, Tensor]:
+    """Dense copies of the two parts. The gradient of ``.real`` and ``.imag`` would take five passes."""
+    return input.real.clone(), input.imag.clone()
+
+
+planes.fake(lambda input: (input.real.clone(), input.imag.clone()))
+
+
+@planes.gradient(differentiable=2)
+def _(call: Call, real: Tensor, imag: Tensor) -> Gradients:
+    if real is None or imag is None:
+        real, imag = (torch.zeros_like(imag), imag) if real is None else (real, torch.zeros_like(real))
+    return {"input": torch.complex(real, imag)}
