@@ -231,7 +231,7 @@ def test_built_on_the_meta_device_and_reset(kind):
     torch.testing.assert_close(state_of(layer), state_of(EVERY_KIND[kind]()))
 
 
-@pytest.mark.parametrize("kind", ["batch", "fused", "instance", "layer"])
+@pytest.mark.parametrize("kind", ["batch", "fused", "naive", "instance", "layer"])
 def test_compiled_training_with_dynamic_shapes_keeps_the_same_state(kind):
     torch.compiler.reset()
     eager = randomised(EVERY_KIND[kind]())
