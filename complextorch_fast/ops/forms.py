@@ -1,7 +1,11 @@
 """Complex products out of real ones: the real block form, and Gauss's three products."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
+
+Parts = tuple[Tensor, Tensor]
 
 
 def write_block_rows(weight: Tensor, first: Tensor, second: Tensor) -> None:
@@ -15,18 +19,16 @@ def fold_block_rows(first: Tensor, second: Tensor) -> Tensor:
     return torch.sub(first, second, alpha=1j).conj_physical_()
 
 
-def write_planes(tensor: Tensor, planes: Tensor) -> Tensor:
-    """Write the real part, the imaginary part and their sum along the first axis of ``planes``."""
-    real, imag, total = planes
-    real.copy_(tensor.real)
-    imag.copy_(tensor.imag)
-    torch.add(real, imag, out=total)
-    return planes
-
-
-def combine_planes(reals: Tensor, imags: Tensor, totals: Tensor, out: Tensor | None = None) -> Tensor:
-    """A complex product from the products of its operands' planes, which are overwritten."""
-    if reals.element_size() < 4:
-        reals, imags, totals = reals.float(), imags.float(), totals.float()
+def gauss(
+    product: Callable[[Tensor, Tensor], Tensor], a: Parts, b: Parts, out: Tensor | None = None
+) -> Tensor:
+    """The complex ``product`` of two operands, each given as (real, imaginary), from three real ones."""
+    totals = widened(product(a[0] + a[1], b[0] + b[1]))
+    reals, imags = (widened(product(*pair)) for pair in zip(a, b, strict=True))
     totals.sub_(reals).sub_(imags)
     return torch.complex(reals.sub_(imags), totals, out=out)
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """A real result in at least single precision."""
+    return tensor.float() if tensor.element_size() < 4 else tensor

@@ -20,4 +20,5 @@ def of(device: torch.device) -> Card:
     if device.type != "cuda":  # Triton's interpreter.
         return H100
     properties = torch.cuda.get_device_properties(device)
-    return Card(properties.major, properties.shared_memory_per_block_optin, properties.multi_processor_count)
+    shared_bytes = properties.shared_memory_per_block_optin  # type: ignore[attr-defined]
+    return Card(properties.major, shared_bytes, properties.multi_processor_count)

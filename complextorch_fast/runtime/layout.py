@@ -12,7 +12,7 @@ def is_channels_last(tensor: Tensor) -> bool:
         return False
     strides = tensor.stride()
     spatial = [strides[axis] for axis in range(2, tensor.dim()) if tensor.shape[axis] > 1]
-    return bool(spatial) and all(0 < strides[1] < stride for stride in spatial)
+    return len(spatial) > 0 and all(0 < strides[1] < stride for stride in spatial)
 
 
 def channels_last(input: Tensor) -> Tensor:

@@ -99,7 +99,9 @@ class Operator(Generic[P, R]):
 
         return register
 
-    def __call__(self, *args: P.args, **_: P.kwargs) -> R:
+    def __call__(self, *args: P.args, **keywords: P.kwargs) -> R:
+        if keywords:
+            raise TypeError(f"{self.name} takes positional arguments only")
         if is_traced():
             return self._dispatch(args)
         arguments: list[Any] = list(args)

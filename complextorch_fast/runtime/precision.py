@@ -27,7 +27,7 @@ def autocast_dtype(input: Tensor) -> torch.dtype | None:
 def gpu_precision(product: Product, half: torch.dtype | None) -> Precision:
     if half is not None:
         return "bf16" if half == torch.bfloat16 else "fp16"
-    switch = torch.backends.cuda.matmul if product == "matmul" else torch.backends.cudnn.conv
+    switch = torch.backends.cuda.matmul if product == "matmul" else torch.backends.cudnn.conv  # type: ignore[attr-defined]
     return "tf32" if switch.fp32_precision == "tf32" else "full"
 
 

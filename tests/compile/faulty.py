@@ -18,21 +18,19 @@ def product(a, b, out, steps, SIZE: tl.constexpr, DEPTH: tl.constexpr, PRECISION
 
 
 @triton.jit
-def three_products(a, b, out, steps, SIZE: tl.constexpr, DEPTH: tl.constexpr):
+def two_products(a, b, out, steps, SIZE: tl.constexpr, DEPTH: tl.constexpr):
     across, deep = tl.arange(0, SIZE), tl.arange(0, DEPTH)
     first = tl.zeros((SIZE, SIZE), tl.float32)
-    second, third = first, first
+    second = first
     for step in range(steps):
-        offsets = 3 * step * SIZE * DEPTH + across[:, None] * DEPTH + deep[None, :]
-        plane = SIZE * DEPTH
-        first = tl.dot(tl.load(a + offsets), tl.load(b + offsets).T, first)
-        second = tl.dot(tl.load(a + offsets + plane), tl.load(b + offsets + plane).T, second)
-        third = tl.dot(tl.load(a + offsets + 2 * plane), tl.load(b + offsets + 2 * plane).T, third)
-    pairs = tl.reshape(tl.join(first - second, third - first - second), (SIZE, 2 * SIZE))
-    tl.store(out + across[:, None] * 2 * SIZE + tl.arange(0, 2 * SIZE)[None, :], pairs)
+        offsets = step * SIZE * DEPTH + across[:, None] * DEPTH + deep[None, :]
+        left, right = tl.load(a + offsets), tl.load(b + offsets).T
+        first = tl.dot(left, right, first)
+        second = tl.dot(tl.load(a + offsets + SIZE), right, second)
+    tl.store(out + across[:, None] * SIZE + across[None, :], first - second)
 
 
-KERNELS = [(sys.modules[__name__], name, ["MMA"]) for name in ("product", "three_products")]
+KERNELS = [(sys.modules[__name__], name, ["MMA"]) for name in ("product", "two_products")]
 
 
 def launch_all():
@@ -40,4 +38,4 @@ def launch_all():
     product[(1,)](*arguments, SIZE=16, DEPTH=16, PRECISION="ieee")
     product[(1,)](*arguments, SIZE=64, DEPTH=128, PRECISION="tf32", num_stages=5)
     product[(1,)](*arguments, SIZE=128, DEPTH=16, PRECISION="tf32", num_warps=2)
-    three_products[(1,)](*arguments, SIZE=64, DEPTH=32)
+    two_products[(1,)](*arguments, SIZE=128, DEPTH=32, num_warps=8)

@@ -12,6 +12,7 @@ from complextorch_fast.ops.conv.geometry import Geometry
 from complextorch_fast.ops.conv.problem import Conv
 from complextorch_fast.ops.conv.real import Block, Depthwise, Planes
 from complextorch_fast.ops.conv.unfold import Unfold
+from complextorch_fast.ops.conv.vendor import is_too_deep_for_channels_last
 from complextorch_fast.ops.matmul.portable import has_onednn
 from complextorch_fast.runtime.precision import gpu_precision
 from complextorch_fast.runtime.strategies import Chooser, Results, Strategy
@@ -57,16 +58,17 @@ def rule(problem: Conv) -> Sequence[Strategy]:
 @functools.lru_cache(maxsize=4096)
 def _cheapest_on_cpu(g: Geometry, last: bool, uses_onednn: bool, is_half: bool) -> Strategy:
     estimates = {}
-    if uses_onednn or is_half:
+    too_deep = is_too_deep_for_channels_last(g, last)
+    if is_half or (uses_onednn and not too_deep):
         estimates[BLOCK] = costs.block(g, last)
         if g.is_depthwise:
             estimates[DEPTHWISE] = costs.depthwise(g, last)
     # In 16 bits, Gauss's subtractions would swamp a small imaginary part. The FFT stays in single precision.
     if not is_half:
         estimates[UNFOLD] = costs.unfold(g, last)
-        if uses_onednn and min(g.x_width, g.y_width) >= _NARROWEST_GAUSS:
-            estimates[PLANES] = costs.planes(g, last)
-    if g.taps >= (_LONG_KERNEL if is_half else 2):
+        if uses_onednn and (too_deep or min(g.x_width, g.y_width) >= _NARROWEST_GAUSS):
+            estimates[PLANES] = costs.planes(g, last and not too_deep)
+    if g.taps >= (_LONG_KERNEL if is_half else 5):
         estimates[FFT] = costs.tiles(g, last)
     return min(estimates, key=estimates.__getitem__)
 
@@ -75,7 +77,8 @@ def _contenders_on_gpu(problem: Conv) -> Sequence[Strategy]:
     g, width = problem.geometry, min(problem.geometry.x_width, problem.geometry.y_width)
     # A tile's outputs are its inputs less the kernel's span, thinned by the stride.
     fft_saves = g.taps / math.prod(g.stride) / math.prod(g.dilation)
-    likely, possible = [], []
+    likely: list[Strategy] = []
+    possible: list[Strategy] = []
     if fft_saves >= 7:
         (likely if max(g.kernel) >= _LONG_KERNEL <= fft_saves else possible).append(FFT)
     if g.is_depthwise:

@@ -28,7 +28,7 @@ def planes(g: Geometry, last: bool) -> float:
 
 
 def depthwise(g: Geometry, last: bool) -> float:
-    vectors = 0.083 * g.rows * g.taps * _whole_vectors(2 * g.x_channels)
+    vectors = (0.2 if g.rank == 1 else 0.083) * g.rows * g.taps * _whole_vectors(2 * g.x_channels)
     slow_kernels = 1.0 * g.products if max(g.stride) > 1 or g.rank == 3 else 0
     return 1.2e6 + vectors + (1.7 if last else 3.9) * g.signals + slow_kernels
 
@@ -95,4 +95,4 @@ def _tiled(g: Geometry, lengths: Sizes, on_cpu: bool) -> float:
     pairs = g.y_channels * g.x_width
     transformed = count * (3 * g.x_channels + 2 * g.y_channels) + 4 * pairs
     axes = (0.041 * max(n, 8) if dft.uses_matrix(n, on_cpu) else 0.9 for n in lengths if n > 1)
-    return 8e5 + math.prod(lengths) * (transformed * (3.2 + sum(axes)) + 0.08 * count * pairs)
+    return 1.3e6 + math.prod(lengths) * (transformed * (3.2 + sum(axes)) + 0.09 * count * pairs)

@@ -35,6 +35,8 @@ def uses_matrix(length: int, on_cpu: bool) -> bool:
 
 def analyse(values: Tensor, lengths: Sequence[int], spacings: Sequence[int]) -> Tensor:
     """The spectra of ``lengths`` points, of which ``values`` gives the first few, ``spacings`` apart."""
+    if max(lengths) == 1:
+        return values.clone()  # Callers write to the spectra.
     for axis, (length, spacing) in enumerate(zip(lengths, spacings, strict=True)):
         points = values.shape[axis]
         if length == 1:

@@ -28,6 +28,8 @@ class Tiles(Steps):
         self.lengths = tile_lengths(g, problem.weight.is_cpu)
         self.outputs = g.outputs_of(self.lengths)
         self.frequencies = math.prod(self.lengths)
+        # With one channel on either side, the products need no matrices, and so the FFTs no transposing.
+        self.elementwise = min(g.x_width, g.y_width) == 1
         self.ones = (1,) * g.rank
         self.last = dft.uses_matrix(max(self.lengths), problem.weight.is_cpu)
 
@@ -60,10 +62,10 @@ class Tiles(Steps):
         return self._for_products(spectra, g).reshape(self.frequencies, g.groups, -1, spectra.shape[-1])
 
     def _for_products(self, spectra: Tensor, g: Geometry) -> Tensor:
-        return spectra if g.is_depthwise else dft.transposed_copy(spectra, g.rank)
+        return spectra if self.elementwise else dft.transposed_copy(spectra, g.rank)
 
     def _synthesised(self, spectra: Tensor, tiles: Windows, spacing: tuple[int, ...], g: Geometry) -> Tensor:
-        spectra = spectra.reshape(*self.lengths, g.groups, g.batch, *tiles.count, -1)
+        spectra = spectra.reshape(*self.lengths, g.groups, g.batch, *tiles.counts, -1)
         points = dft.synthesise(spectra, tiles.length, spacing)
         order = self._order(g.rank)
         return points.permute([order.index(axis) for axis in range(len(order))]).flatten(1, 2)
@@ -79,35 +81,38 @@ class Tiles(Steps):
         """What multiplies the other signal's spectrum to give the wanted one's: (frequency, group, in, out)."""
         g = self.problem.geometry
         taps = self.weight.flatten(0, 1).movedim(0, -1)
-        scaled = torch.mul(taps, 1 / self.frequencies, out=taps.new_empty(taps.shape)).conj_physical_()
+        scaled = (taps * (1 / self.frequencies)).conj_physical_()
         spectrum = self._for_products(dft.analyse(scaled, self.lengths, g.dilation), g)
         spectrum = spectrum.reshape(self.frequencies, g.groups, g.y_width, g.x_width)
         return spectrum if self.problem.wanted.x else spectrum.conj_physical_().mT
 
     def make_y(self, x: Tensor, geometry: Geometry, result: Result) -> None:
         tiles = self._y_tiles(geometry)
-        points = self._synthesised(_mix(x, self.spectrum), tiles, geometry.stride, geometry)
+        points = self._synthesised(self._mix(x, self.spectrum), tiles, geometry.stride, geometry)
         result.put(tiles.added_up(points, geometry.y_size, self.problem.channels_last))
 
     def make_x(self, y: Tensor, geometry: Geometry, result: Result) -> None:
         tiles = self._x_tiles(geometry)
-        points = self._synthesised(_mix(y, self.spectrum), tiles, self.ones, geometry)
+        points = self._synthesised(self._mix(y, self.spectrum), tiles, self.ones, geometry)
         result.put(tiles.added_up(points, geometry.x_size, self.last))
 
     def make_weight(self, x: Tensor, y: Tensor, geometry: Geometry) -> Tensor:
         # Whichever signal is not needed again is conjugated in place, where a lazy conjugate would be copied.
         (y if self.problem.wanted.y else x).conj_physical_()
-        return (x * y).sum(2) if geometry.is_depthwise else _mix(y.mT, x)
+        return self._mix(y.mT, x)
 
     def finish_weight(self, total: Tensor) -> Tensor:
         g = self.problem.geometry
         total = total if self.problem.wanted.y else total.conj_physical_()
         taps = dft.synthesise(total.reshape(*self.lengths, -1), g.kernel, g.dilation).movedim(-1, 0)
-        gradient = torch.mul(taps, 1 / self.frequencies, out=taps.new_empty(taps.shape)).conj_physical_()
-        return gradient.view(self.weight.shape)
+        gradient = (taps * (1 / self.frequencies)).conj_physical_()
+        return gradient.reshape(self.weight.shape)
 
-
-def _mix(a: Tensor, b: Tensor) -> Tensor:
-    if a.shape[-1] == 1:
-        return a * b
-    return product(a.flatten(0, 1), b.flatten(0, 1)).unflatten(0, a.shape[:2])
+    def _mix(self, a: Tensor, b: Tensor) -> Tensor:
+        if a.shape[-1] == 1:
+            return a * b
+        if not self.elementwise:
+            return product(a.flatten(0, 1), b.flatten(0, 1)).unflatten(0, a.shape[:2])
+        terms = a.unsqueeze(-1) * b.unsqueeze(-3)
+        # A sum's result is contiguous, so put the axes in the order that the terms are stored in.
+        return terms.sum(-2) if self.last else terms.movedim(0, -1).sum(-3).movedim(-1, 0)

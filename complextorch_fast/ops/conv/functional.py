@@ -42,9 +42,7 @@ def _convolution(rank: int) -> Callable[..., Tensor]:
                 f"the kernel spans {tuple(spans)}, more than the padded input's {tuple(padded)}"
             )
         size = [(n - span) // s + 1 for n, span, s in zip(padded, spans, stride, strict=True)]
-        return conv(
-            input, weight, bias, size, stride, padding, dilation, groups, False, autocast_dtype(input)
-        )
+        return _convolve(input, weight, bias, size, stride, padding, dilation, groups, transposed=False)
 
     convolution.__name__ = convolution.__qualname__ = f"conv{rank}d"
     return convolution
@@ -136,6 +134,8 @@ def _named_padding(
 
 def _at_least(least: int, name: str, value: Size, rank: int) -> tuple[int, ...]:
     values = per_axis(name, value, rank)
+    if not all(hasattr(each, "__index__") for each in values):
+        raise TypeError(f"{name} must be whole numbers, but got {value}")
     if min(values) < least:
         raise RuntimeError(f"{name} must be at least {least}, but got {value}")
     return values

@@ -26,7 +26,7 @@ class Phase(NamedTuple):
     """
 
     first: int
-    count: int
+    points: int
     taps: int
     tap: int
     source: int
@@ -38,8 +38,8 @@ def _phases(size: int, kernel: int, stride: int, padding: int, dilation: int) ->
     for tap in range(min(kernel, period)):
         first = (tap * dilation - padding) % stride
         if first < size:
-            count, taps = len(range(first, size, stride)), len(range(tap, kernel, period))
-            yield Phase(first, count, taps, tap, (first + padding - tap * dilation) // stride)
+            points, taps = len(range(first, size, stride)), len(range(tap, kernel, period))
+            yield Phase(first, points, taps, tap, (first + padding - tap * dilation) // stride)
 
 
 class Gauss(Steps):
@@ -62,7 +62,7 @@ class Gauss(Steps):
         self.source_steps = [-dilation // gcd for dilation, gcd in zip(g.dilation, common, strict=True)]
         for axis, (phases, step) in enumerate(zip(self.phases, self.source_steps, strict=True)):
             self.y_leads[axis] = -min([0, *(each.source + (each.taps - 1) * step for each in phases)])
-            end = max([g.y_size[axis], *(each.source + each.count for each in phases)])
+            end = max([g.y_size[axis], *(each.source + each.points for each in phases)])
             self.y_extents[axis] = self.y_leads[axis] + end
 
     def piece_size(self) -> tuple[int, int]:
@@ -102,7 +102,7 @@ class Gauss(Steps):
         g, bias = self.g, self.problem.bias
         x = result.region()
         if any(
-            sum(each.count for each in axis) < size for axis, size in zip(self.phases, g.x_size, strict=True)
+            sum(each.points for each in axis) < size for axis, size in zip(self.phases, g.x_size, strict=True)
         ):
             x.zero_() if bias is None else x.movedim(1, -1).copy_(bias)
         grouped = self._grouped(x)

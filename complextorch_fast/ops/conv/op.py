@@ -30,8 +30,8 @@ def conv(
             input, weight, bias, output_size, stride, padding, dilation, groups, transposed
         )
         return output.zero_() if bias is None else output.copy_(bias.view(-1, *[1] * len(stride)))
-    sizes = (output_size, input.shape[2:]) if transposed else (input.shape[2:], output_size)
-    geometry = _geometry(len(input), weight, *sizes, stride, padding, dilation, groups)
+    x_size, y_size = (output_size, input.shape[2:]) if transposed else (input.shape[2:], output_size)
+    geometry = _geometry(len(input), weight, x_size, y_size, stride, padding, dilation, groups)
     x, y = (None, input) if transposed else (input, None)
     wanted = Wanted(x=transposed, y=not transposed)
     results = chooser.run(Conv(geometry, x, y, weight, bias, wanted, layout.is_channels_last(input), half))
@@ -58,10 +58,10 @@ def _(call: Call, grad: Tensor) -> Gradients:
 
 
 def _both_gradients(call: Call, grad: Tensor, input: Tensor, weight: Tensor) -> Gradients:
-    needs = ("input" in call.needs, "weight" in call.needs)
-    if not any(needs):
+    for_input, for_weight = "input" in call.needs, "weight" in call.needs
+    if not (for_input or for_weight):
         return {}
-    gradients = _conv_backward(grad, input, weight, *needs, *_layer(call))
+    gradients = _conv_backward(grad, input, weight, for_input, for_weight, *_layer(call))
     return dict(zip(("input", "weight"), gradients, strict=True))
 
 

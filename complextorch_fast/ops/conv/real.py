@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,8 +17,10 @@ from complextorch_fast.ops.conv.vendor import (
     convolve,
     convolve_transposed,
     correlate,
+    is_too_deep_for_channels_last,
     real_channels,
 )
+from complextorch_fast.runtime import layout
 
 
 class _OnRealConvolutions(Steps):
@@ -44,13 +47,13 @@ class _OnRealConvolutions(Steps):
     def lowered(self, tensor: Tensor) -> Tensor:
         return tensor.squeeze(self.added_axis) if self.is_1d else tensor
 
-    def pack_x(self, x: Tensor, geometry: Geometry) -> Tensor:
+    def pack_x(self, x: Tensor, geometry: Geometry) -> Any:
         return real_channels(self.raised(x)).to(self.dtype)
 
-    def pack_y(self, y: Tensor, geometry: Geometry) -> Tensor:
+    def pack_y(self, y: Tensor, geometry: Geometry) -> Any:
         return self.pack_x(y, geometry)
 
-    def make_x(self, y: Tensor, geometry: Geometry, result: Result) -> None:
+    def make_x(self, y: Any, geometry: Geometry, result: Result) -> None:
         self.make_y(y, geometry, result)
 
     def real_product(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -82,7 +85,12 @@ class Block(_OnRealConvolutions):
         result.put(self.lowered(complex_channels(self.real_product(x, self.blocks, bias))))
 
     def make_weight(self, x: Tensor, y: Tensor, geometry: Geometry) -> Tensor:
-        return correlate(x, y, self.real_geometry)
+        # oneDNN adds a grouped layer's rows in one chain, which rounds far more than a few shorter ones do.
+        chains = min(8, geometry.rows // 1024) if geometry.groups > 1 and x.is_cpu else 1
+        if chains <= 1:
+            return correlate(x, y, self.real_geometry)
+        pairs = zip(x.chunk(chains), y.chunk(chains), strict=True)
+        return torch.stack([correlate(*pair, self.real_geometry) for pair in pairs]).sum(0)
 
     def finish_weight(self, total: Tensor) -> Tensor:
         rows = self.lowered(complex_channels(total))
@@ -90,34 +98,34 @@ class Block(_OnRealConvolutions):
 
 
 class Planes(_OnRealConvolutions):
-    """Gauss's three real convolutions, in the input's layout.
+    """Gauss's three real convolutions, in the input's layout. Packed operands are (real, imaginary).
 
     For the weight's gradient, the signal that the other product does not need is packed conjugated.
     """
 
-    def _planes(self, tensor: Tensor) -> Tensor:
-        axis = -1 if self.problem.channels_last else 1
-        stored = self.raised(tensor).movedim(1, axis)
-        planes = forms.write_planes(stored, stored.new_empty((3, *stored.shape), dtype=self.dtype))
-        return planes.movedim(-1, 2) if self.problem.channels_last else planes
+    def _parts(self, tensor: Tensor) -> forms.Parts:
+        raised = self.raised(tensor)
+        like, last = raised.new_empty(0, dtype=self.dtype), self.problem.channels_last
+        if like.is_cpu and is_too_deep_for_channels_last(self.problem.geometry, last):
+            last = False
+        real, imag = (layout.empty(like, raised.shape, last) for _ in range(2))
+        return real.copy_(raised.real), imag.copy_(raised.imag)
 
-    def pack_x(self, x: Tensor, geometry: Geometry) -> Tensor:
-        return self._planes(x if self.problem.wanted.y else x.conj())
+    def pack_x(self, x: Tensor, geometry: Geometry) -> forms.Parts:
+        return self._parts(x if self.problem.wanted.y else x.conj())
 
-    def pack_y(self, y: Tensor, geometry: Geometry) -> Tensor:
-        return self._planes(y.conj() if self.problem.wanted.y else y)
+    def pack_y(self, y: Tensor, geometry: Geometry) -> forms.Parts:
+        return self._parts(y.conj() if self.problem.wanted.y else y)
 
     @cached_property
-    def weight_planes(self) -> Tensor:
-        return self._planes(self.weight.conj() if self.problem.wanted.x else self.weight)
+    def weight_parts(self) -> forms.Parts:
+        return self._parts(self.weight.conj() if self.problem.wanted.x else self.weight)
 
-    def make_y(self, x: Tensor, geometry: Geometry, result: Result) -> None:
-        reals, imags, totals = map(self.real_product, x, self.weight_planes)
-        forms.combine_planes(reals, imags, totals, out=self.raised(result.region()))
+    def make_y(self, x: forms.Parts, geometry: Geometry, result: Result) -> None:
+        forms.gauss(self.real_product, x, self.weight_parts, out=self.raised(result.region()))
 
-    def make_weight(self, x: Tensor, y: Tensor, geometry: Geometry) -> Tensor:
-        reals, imags, totals = (correlate(*pair, self.real_geometry) for pair in zip(x, y, strict=True))
-        return forms.combine_planes(reals, imags, totals, out=self.weight.new_empty(reals.shape))
+    def make_weight(self, x: forms.Parts, y: forms.Parts, geometry: Geometry) -> Tensor:
+        return forms.gauss(lambda a, b: correlate(a, b, self.real_geometry), x, y)
 
     def finish_weight(self, total: Tensor) -> Tensor:
         return self.lowered(total.conj_physical_() if self.problem.wanted.y else total)

@@ -35,6 +35,7 @@ def convolve(
     transposed: bool,
 ) -> Tensor:
     batch = len(input)
+    window: tuple[tuple[int, ...], ...]
     if len(size) == 1:
         window = ((1, weight.shape[2]), (1, *dilation), (0, *padding), (1, *stride))
     else:

@@ -1,20 +1,42 @@
 """Real convolutions on cuDNN or oneDNN, and the views that hand them complex tensors."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from complextorch_fast.ops.conv.geometry import Geometry
+from complextorch_fast.ops.forms import widened
 from complextorch_fast.runtime import layout
 
 
 def real_channels(tensor: Tensor) -> Tensor:
     """(N, C, *spatial) complex as channels-last (N, 2C, *spatial) real: a view if it is channels-last."""
-    return torch.view_as_real(tensor.movedim(1, -1).contiguous()).flatten(-2).movedim(-1, 1)
+    return torch.view_as_real(_channels_innermost(tensor)).flatten(-2).movedim(-1, 1)
+
+
+def _channels_innermost(tensor: Tensor) -> Tensor:
+    batch, channels = tensor.shape[:2]
+    moved, positions = tensor.movedim(1, -1), math.prod(tensor.shape[2:])
+    # Rows of such a length fall into the same cache sets, so that a direct transposition is three times slower.
+    if tensor.is_cpu and channels >= 32 and positions % 128 == 0 and tensor.is_contiguous():
+        blocks = tensor.view(batch, channels, positions // 16, 16).transpose(1, 2).contiguous()
+        return blocks.mT.contiguous().view(moved.shape)
+    return moved.contiguous()
 
 
 def complex_channels(tensor: Tensor) -> Tensor:
-    pairs = _widened(tensor).movedim(1, -1).contiguous()
+    pairs = widened(tensor).movedim(1, -1).contiguous()
     return torch.view_as_complex(pairs.view(*pairs.shape[:-1], pairs.shape[-1] // 2, 2)).movedim(-1, 1)
+
+
+def is_too_deep_for_channels_last(g: Geometry, last: bool) -> bool:
+    """Whether oneDNN's channels-last kernels would round much more than torch's own complex op does.
+
+    They add all channels in one chain, and the others 16 at a time. torch uses them only for channels-last
+    input in 2-D and 3-D.
+    """
+    return max(g.x_width, g.y_width) > 160 and g.taps > 1 and (g.rank == 1 or not last)
 
 
 def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, g: Geometry) -> Tensor:
@@ -40,7 +62,7 @@ def correlate(x: Tensor, y: Tensor, g: Geometry) -> Tensor:
     if _skips_points(g):
         return correlate(x[_used_points(g)], y, _unstrided(g))
     weight = layout.empty(x, (y.shape[1], x.shape[1] // g.groups, *g.kernel), layout.is_channels_last(x))
-    return _widened(_backward(y, x, weight, g, (False, True, False))[1])
+    return widened(_backward(y, x, weight, g, (False, True, False))[1])
 
 
 def _backward(y: Tensor, x: Tensor, weight: Tensor, g: Geometry, wanted: tuple[bool, ...]) -> list[Tensor]:
@@ -59,7 +81,3 @@ def _used_points(g: Geometry) -> tuple[slice, ...]:
 
 def _unstrided(g: Geometry) -> Geometry:
     return g._replace(x_size=g.y_size, stride=(1,) * g.rank)
-
-
-def _widened(tensor: Tensor) -> Tensor:
-    return tensor.float() if tensor.element_size() < 4 else tensor

@@ -28,8 +28,9 @@ def widely_linear_conv(
         per_axis(*each, rank) for each in (("stride", stride), ("padding", padding), ("dilation", dilation))
     ]
     if rank == 1:
-        raised = [(fill, *size) for fill, size in zip((1, 0, 1), sizes, strict=True)]
-        return widely_linear_conv(input.unsqueeze(2), weight.unsqueeze(2), bias, *raised, groups).squeeze(2)
+        stride, padding, dilation = ((fill, *size) for fill, size in zip((1, 0, 1), sizes, strict=True))
+        input, weight = input.unsqueeze(2), weight.unsqueeze(2)
+        return widely_linear_conv(input, weight, bias, stride, padding, dilation, groups).squeeze(2)
     blocks = weight.movedim(-2, 1).movedim(2, -2).flatten(-2).flatten(0, 1).movedim(-1, 1)
     real_bias = None if bias is None else as_real(bias).flatten()
     real_input = real_channels(resolved(input.to(weight.dtype.to_complex())))

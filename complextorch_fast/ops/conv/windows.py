@@ -10,9 +10,9 @@ from complextorch_fast.runtime import layout
 
 
 class Windows(NamedTuple):
-    """Per axis: ``count`` windows, ``step`` apart, of ``length`` points, ``spacing`` apart, from ``-lead``."""
+    """Per axis: ``counts`` windows, ``step`` apart, of ``length`` points, ``spacing`` apart, from ``-lead``."""
 
-    count: Sizes
+    counts: Sizes
     step: Sizes
     length: Sizes
     spacing: Sizes
@@ -25,7 +25,7 @@ class Windows(NamedTuple):
         )
 
     def of(self, signal: Tensor, last: bool) -> Tensor:
-        """A view (N, C, *count, *length), on a padded copy in the layout ``last`` if padding is needed."""
+        """A view (N, C, *counts, *length), on a padded copy in the layout ``last`` if padding is needed."""
         extent, sizes = self.extent, signal.shape[2:]
         if not any(self.lead) and all(reach <= size for reach, size in zip(extent, sizes, strict=True)):
             return self._view(signal)
@@ -53,9 +53,11 @@ class Windows(NamedTuple):
                 [slice(first, first + run) for first in range(0, length, run)]
                 for length, run in zip(self.length, self._runs(), strict=True)
             ]
-            for index in itertools.product(*runs):
-                target[(..., *index)].add_(windows[(..., *index)])
-        return padded[(..., *(slice(lead, lead + size) for lead, size in zip(self.lead, sizes, strict=True)))]
+            every_window = [[slice(None)]] * (2 + len(runs))
+            for index in itertools.product(*every_window, *runs):
+                target[index].add_(windows[index])
+        inner = (slice(lead, lead + size) for lead, size in zip(self.lead, sizes, strict=True))
+        return padded[(slice(None), slice(None), *inner)]
 
     def _runs(self) -> list[int]:
         return [length if n == 1 else -(-step // gap) for n, step, length, gap, _ in zip(*self, strict=True)]
@@ -65,5 +67,5 @@ class Windows(NamedTuple):
         steps = [stride * step for stride, step in zip(strides, self.step, strict=True)]
         gaps = [stride * gap for stride, gap in zip(strides, self.spacing, strict=True)]
         return padded.as_strided(
-            (*padded.shape[:2], *self.count, *self.length), (batch, channel, *steps, *gaps)
+            (*padded.shape[:2], *self.counts, *self.length), (batch, channel, *steps, *gaps)
         )

@@ -42,4 +42,6 @@ def choose_tile(card: Card, format: Format, wide: bool) -> Tile:
     stage_bytes = (rows + columns) * LANES * format.dtype.itemsize * format.pieces
     # Narrow tiles hide their latency behind a second block on the same processor.
     budget = card.shared_bytes if wide else card.shared_bytes // 2
-    return Tile(rows, columns, warps, max(2, min(4, budget // stage_bytes)))
+    # These generations keep one stage in registers.
+    stages = budget // stage_bytes + (card.major in (8, 12))
+    return Tile(rows, columns, warps, max(2, min(4, stages)))

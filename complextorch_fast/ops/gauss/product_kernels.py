@@ -155,7 +155,8 @@ def _add_plane(
             a_step = _elements(ravel(at, left[2], tl.int32), LANES)[None, :]
             b_step = _elements(ravel(at, right[2], tl.int32), LANES)[:, None]
             a_mask, b_mask = row[None, :] < summed_rows, row[:, None] < summed_rows
-        a_pieces, b_pieces = (), ()
+        a_pieces: tl.tuple = ()
+        b_pieces: tl.tuple = ()
         for piece in tl.static_range(PLANE * PIECES, (PLANE + 1) * PIECES):
             a_pieces += (tl.load(a + (a_step + piece * a_piece), a_mask, other=0.0),)
             b_pieces += (tl.load(b + (b_step + piece * b_piece), b_mask, other=0.0),)

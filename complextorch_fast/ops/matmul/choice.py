@@ -19,10 +19,10 @@ SMALL_ON_GPU = 2**27
 
 
 def block_wins_on_cpu(problem: Matmul) -> bool:
-    rows, inner, columns = problem.sizes
+    smallest, middle, largest = sorted(problem.sizes)
     if problem.input.dtype != torch.complex64 or not portable.has_onednn(problem.input):
         return False
-    return 4 * rows * inner * columns >= portable.ONEDNN_WORK and min(rows, inner, columns) >= 8
+    return 4 * smallest * middle * largest >= portable.ONEDNN_WORK and smallest >= 8 and middle >= 32
 
 
 def rule(problem: Matmul) -> Sequence[Strategy]:

@@ -40,6 +40,9 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     if other.dim() == 0:
         raise RuntimeError("other must have at least one dimension")
     _require_features("input", input, other.shape[-2 if other.dim() > 1 else 0])
+    batches = zip(reversed(input.shape[:-2]), reversed(other.shape[:-2]), strict=False)
+    if any(a != b and a != 1 and b != 1 for a, b in batches):
+        raise RuntimeError(f"input {tuple(input.shape)} and other {tuple(other.shape)} do not broadcast")
     half = autocast_dtype(input)
     columns, rows = (each.shape[axis] if each.dim() > 1 else 1 for each, axis in ((other, -1), (input, -2)))
     if _is_left_to_torch(input, max(input.numel() * columns, other.numel() * rows), half):
@@ -93,11 +96,7 @@ def _as_rows(tensor: Tensor) -> Tensor:
 
 
 def _batched(input: Tensor, other: Tensor, half: torch.dtype | None) -> Tensor:
-    try:
-        batch = torch.broadcast_shapes(input.shape[:-2], other.shape[:-2])
-    except RuntimeError:
-        shapes = f"{tuple(input.shape)} and {tuple(other.shape)}"
-        raise RuntimeError(f"the batch axes of input and other do not broadcast: {shapes}") from None
+    batch = torch.broadcast_shapes(input.shape[:-2], other.shape[:-2])
     shape = (*batch, input.shape[-2], other.shape[-1])
     # An operand that the whole batch shares makes one large product, and its gradient is summed within it.
     if math.prod(other.shape[:-2]) == 1:

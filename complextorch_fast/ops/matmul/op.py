@@ -34,9 +34,9 @@ def _matmul(
     if input.numel() == 0 or other.numel() == 0:
         output = input.new_zeros(*input.shape[:-1], other.shape[-1])
         return output if bias is None else output.add_(bias)
-    (output,) = chooser.run(Matmul(_conj_if(conj_input, input), _conj_if(conj_other, other), bias, half))
-    assert output is not None
-    return output
+    (product,) = chooser.run(Matmul(_conj_if(conj_input, input), _conj_if(conj_other, other), bias, half))
+    assert product is not None
+    return product
 
 
 @_matmul.fake

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.forms import combine_planes, write_block_rows, write_planes
+from complextorch_fast.ops import forms
 from complextorch_fast.ops.matmul.problem import Matmul, is_row_major
 from complextorch_fast.runtime.views import as_real
 
@@ -21,8 +21,8 @@ def native(problem: Matmul) -> Tensor:
 
 
 def gauss(problem: Matmul) -> Tensor:
-    planes = (_planes(operand, problem.half) for operand in (problem.input, problem.other))
-    output = combine_planes(*(real_product(a, b, None, problem.half) for a, b in zip(*planes, strict=True)))
+    a, b = ((each.real.clone(), each.imag.clone()) for each in (problem.input, problem.other))
+    output = forms.gauss(lambda left, right: _real_product(left, right, None, problem.half), a, b)
     return _with_bias(output, problem.bias)
 
 
@@ -52,17 +52,17 @@ def _by_blocks_of_other(
         expanded = _real_matrix(blocks.flatten(-3, -2))
     else:
         blocks = other.new_empty(*batch, columns, 2, inner)
-        write_block_rows(other.mT, *blocks.unbind(-2))
+        forms.write_block_rows(other.mT, *blocks.unbind(-2))
         if input.is_conj():
             blocks.conj_physical_()
         expanded = _real_matrix(blocks.flatten(-3, -2)).mT
     real_bias = None if bias is None else as_real(bias).flatten()
-    return _complex_matrix(real_product(_real_matrix(input), expanded, real_bias, half))
+    return _complex_matrix(_real_product(_real_matrix(input), expanded, real_bias, half))
 
 
 def _by_parts_of_input(input: Tensor, other: Tensor, half: torch.dtype | None) -> Tensor:
     """(2 rows, inner) @ (inner, 2 columns): the real and the imaginary part of each row, then their sum."""
-    parts = _complex_matrix(real_product(_real_matrix(input.mT).mT, _real_matrix(other), None, half))
+    parts = _complex_matrix(_real_product(_real_matrix(input.mT).mT, _real_matrix(other), None, half))
     real, imag = parts.unflatten(-2, (-1, 2)).unbind(-2)
     output = torch.add(real, imag, alpha=1j if input.is_conj() == other.is_conj() else -1j)
     return output.conj_physical_() if other.is_conj() else output
@@ -75,14 +75,7 @@ def _real_matrix(matrix: Tensor) -> Tensor:
 
 
 def _complex_matrix(matrix: Tensor) -> Tensor:
-    widened = matrix.float() if matrix.element_size() < 4 else matrix
-    return torch.view_as_complex(widened.unflatten(-1, (-1, 2)))
-
-
-def _planes(matrix: Tensor, half: torch.dtype | None) -> Tensor:
-    if not is_row_major(matrix):
-        return _planes(matrix.mT, half).mT
-    return write_planes(matrix, matrix.new_empty((3, *matrix.shape), dtype=half or matrix.dtype.to_real()))
+    return torch.view_as_complex(matrix.unflatten(-1, (-1, 2)))
 
 
 def _with_bias(output: Tensor, bias: Tensor | None) -> Tensor:
@@ -93,7 +86,9 @@ def has_onednn(input: Tensor) -> bool:
     return input.is_cpu and torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
 
 
-def real_product(a: Tensor, b: Tensor, bias: Tensor | None = None, half: torch.dtype | None = None) -> Tensor:
+def _real_product(
+    a: Tensor, b: Tensor, bias: Tensor | None = None, half: torch.dtype | None = None
+) -> Tensor:
     if half is not None:
         a, b = a.to(half), b.to(half)
         product = torch.mm if a.dim() == 2 else torch.bmm

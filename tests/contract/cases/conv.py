@@ -19,14 +19,14 @@ def oracle(name, z, weight, bias=None, **options):
     return output if bias is None else output + bias.view(-1, *[1] * (weight.dim() - 2))
 
 
-def case(label, name, *shapes, thorough=False, **options):
+def case(label, name, *shapes, thorough=False, backend="triton", **options):
     is_depthwise = shapes[1][:2] == (options.get("groups"), 1)
     return Case(
         f"{name}-{label}",
         functools.partial(getattr(F, name), **options),
         functools.partial(oracle, name, **options),
         shapes,
-        routes("triton", ALGORITHMS + ("depthwise",) * is_depthwise),
+        routes(backend, ALGORITHMS + ("depthwise",) * is_depthwise),
         has_channels=len(shapes[0]) == len(shapes[1]),
         thorough=thorough,
     )
@@ -35,7 +35,7 @@ def case(label, name, *shapes, thorough=False, **options):
 CASES = [
     case("plain", "conv1d", (2, 3, 9), (4, 3, 3), (4,), padding=1, thorough=True),
     case("wide", "conv1d", (2, 35, 37), (67, 35, 2)),
-    case("long", "conv1d", (1, 2, 300), (2, 2, 41), (2,), padding=20),
+    case("long", "conv1d", (1, 2, 300), (2, 2, 41), (2,), padding=20, backend=None),
     case("unbatched", "conv1d", (3, 9), (4, 3, 3), (4,)),
     case("one-channel", "conv1d", (2, 1, 9), (4, 1, 4), (4,), padding="same"),
     case("strided", "conv1d", (2, 4, 17), (6, 2, 3), (6,), stride=3, padding=2, dilation=2, groups=2),
