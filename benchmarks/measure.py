@@ -42,7 +42,9 @@ class Contestant:
         inputs = self._input_sets[0]
         output = self._output(inputs)
         # The same values for each side, laid out as its own output is, like a gradient from a next layer.
-        generator = torch.Generator(output.device).manual_seed(0)
+        generator = torch.Generator(output.device).manual_seed(
+            1
+        )  # With the input's seed it would be the input.
         dtype = torch.complex64 if output.is_complex() else torch.float32
         values = torch.randn(output.shape, dtype=dtype, device=output.device, generator=generator)
         self._grad = torch.empty_like(output).copy_(values)

@@ -4,6 +4,8 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
+LIBRARIES = ("torch", "complextorch", "torchcvnn")
+
 
 @dataclass
 class Measurement:
@@ -36,6 +38,12 @@ class Row:
         if self.fastest_baseline is None:
             return None
         return self.baselines[self.fastest_baseline].step_seconds / self.ours.step_seconds
+
+    @property
+    def speedup_over_libraries(self) -> float | None:
+        """Against what users can install, which leaves out the formulas written for the benchmark."""
+        times = [found.step_seconds for name, found in self.baselines.items() if name in LIBRARIES]
+        return min(times) / self.ours.step_seconds if times else None
 
 
 @dataclass

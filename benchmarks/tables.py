@@ -34,8 +34,12 @@ def summary(run: Run) -> str:
         if ratios := speedups(rows):
             worst = min(ratios, key=ratios.__getitem__)
             mean = statistics.geometric_mean(ratios.values())
-            lines.append([group, str(len(ratios)), _times(mean), _times(ratios[worst]), worst])
-    return table(["Group", "Cases", "Speed-up", "Worst", "Worst case"], lines)
+            libraries = [row.speedup_over_libraries for row in rows if row.speedup_over_libraries]
+            over_libraries = _times(statistics.geometric_mean(libraries) if libraries else None)
+            lines.append(
+                [group, str(len(ratios)), over_libraries, _times(mean), _times(ratios[worst]), worst]
+            )
+    return table(["Group", "Cases", "Over libraries", "Speed-up", "Worst", "Worst case"], lines)
 
 
 def comparison(rows: Sequence[Row]) -> str:

@@ -150,15 +150,15 @@ def wide(precision: Precision) -> Iterator[Case]:
     yield linear(WIDE, 8192, 4096, 4096, only_on="cuda", **options)
 
 
-LINEAR = "linear and matmul"
-LONG = "convolution, 1-D kernels from 31"
-ONE_CHANNEL = "convolution, one input channel"
-WIDE = "wide layers, Gauss and block form"
-AUTOCAST = "products under bf16 autocast"
+LINEAR = "Linear and matmul"
+LONG = "Convolution, 1-D kernels from 31"
+ONE_CHANNEL = "Convolution, one input channel"
+WIDE = "Wide layers, Gauss and block form"
+AUTOCAST = "Products under bf16 autocast"
 
 CASES = [
-    *short_kernels("convolution, kernels to 7, channels-last", channels_last=True),
-    *short_kernels("convolution, kernels to 7, contiguous"),
+    *short_kernels("Convolution, kernels to 7, channels-last", channels_last=True),
+    *short_kernels("Convolution, kernels to 7, contiguous"),
     conv(ONE_CHANNEL, (256, 1, 128), 16, 7),
     conv(ONE_CHANNEL, (1, 1, 4096), 32, 5),
     conv(ONE_CHANNEL, (2, 1, 256, 256), 16, 3),

@@ -27,7 +27,7 @@ class Linear(Module, nn.Linear):
 
 
 class Bilinear(Module, nn.Bilinear):
-    """``conj(input1) @ weight[k] @ input2 + bias[k]`` for each output k; ``conjugate=False`` drops the conj."""
+    """``conj(input1) @ weight[k] @ input2 + bias[k]`` for each k; ``conjugate=False`` drops the conj."""
 
     def __init__(
         self,

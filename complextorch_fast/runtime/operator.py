@@ -209,7 +209,7 @@ def is_traced() -> bool:
 
 
 def may_be_skipped() -> bool:
-    """Whether a functional may leave a tiny input to plain torch ops, which are done before an op has begun."""
+    """Whether a functional may leave a tiny input to plain torch ops, whose autograd costs less."""
     return not is_traced() and forced.get() == AUTO
 
 

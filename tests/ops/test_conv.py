@@ -80,7 +80,7 @@ def test_any_geometry_on_the_kernel(layer, last):
 
 
 def test_kernel_cuts_a_large_batch():
-    with KERNEL.taken(), mock.patch("complextorch_fast.ops.conv.kernel._PIECE", 1):
+    with KERNEL.taken(), mock.patch("complextorch_fast.ops.gauss.config.MOST_PACKED", 1):
         check(("conv1d", {"padding": 1}, [(2, 2, 5), (3, 2, 2), (3,)]), KERNEL, last=True)
 
 

@@ -9,6 +9,7 @@ import complextorch_fast as ctf
 from complextorch_fast import nn
 from complextorch_fast.nn import functional as F
 from tests.rigs.compare import assert_matches_oracle, differentiate, poisoned_memory
+from tests.rigs.routes import KERNEL_DEVICE, Route
 
 VIEWS = {"plain": lambda z: z, "conj": torch.conj, "T": lambda z: z.mT, "H": lambda z: z.mH}
 
@@ -52,6 +53,16 @@ def test_any_shapes_and_views(algorithm, batches, sizes, views):
 @pytest.mark.parametrize("views", [("plain", "T"), ("H", "plain"), ("conj", "conj")])
 def test_default_choice_at_real_sizes(sizes, views):
     check(((), ()), sizes, views)
+
+
+@pytest.mark.parametrize(
+    "shapes", [[(70, 3), (2, 3), (2,)], [(2, 3), (70, 3), (70,)], [(2, 40), (3, 40), (3,)]]
+)
+def test_kernel_cuts_a_large_product(shapes, monkeypatch):
+    monkeypatch.setattr("complextorch_fast.ops.gauss.config.MOST_PACKED", 4000)
+    inputs = [randn(*shape).to(KERNEL_DEVICE) for shape in shapes]
+    with Route(KERNEL_DEVICE, "kernel", backend="triton").taken(), poisoned_memory():
+        assert_matches_oracle(F.linear, lambda x, w, b: x @ w.T + b, inputs)
 
 
 def test_batch_of_large_products():

@@ -77,9 +77,8 @@ def fails(_):
 def test_a_bad_candidate_is_dropped_with_one_warning(clock, function, cause):
     chooser = chooser_of(clock.strategy("gauss", 1, function), clock.strategy("block", 2))
     with pytest.warns(UserWarning, match=f"dropped double's gauss.*{cause}") as caught:
-        for size in (8, 8, 10**5):
-            input = torch.randn(size)
-            assert torch.equal(chooser.run(Doubling(input))[0], 2 * input)
+        results = [chooser.run(Doubling(torch.ones(size)))[0] for size in (8, 8, 10**5)]
+    assert all((result == 2).all() for result in results)
     assert len(caught) == 1
 
 

@@ -68,7 +68,7 @@ def synthesise(spectra: Tensor, counts: Sequence[int], spacings: Sequence[int]) 
 
 
 def transposed_copy(tensor: Tensor, split: int) -> Tensor:
-    """``contiguous()``, as a matrix of the axes before and from ``split``: torch blocks only a 2-D transposition."""
+    """``contiguous()``, as a matrix cut at axis ``split``, because torch blocks only a 2-D transposition."""
     if tensor.is_contiguous():
         return tensor
     return tensor.reshape(math.prod(tensor.shape[:split]), -1).contiguous().view(tensor.shape)

@@ -1,13 +1,12 @@
 """Convolution on overlapping tiles, with one matrix product for each frequency of a tile.
 
-On short tiles this is Winograd's algorithm with roots of unity for its points, which keeps it well conditioned.
+On short tiles this is Winograd's algorithm on roots of unity, which keeps it well conditioned.
 Complex data wastes no half of the spectrum.
 """
 
 import math
 from functools import cached_property
 
-import torch
 from torch import Tensor
 
 from complextorch_fast.ops.conv import dft
@@ -78,7 +77,7 @@ class Tiles(Steps):
 
     @cached_property
     def spectrum(self) -> Tensor:
-        """What multiplies the other signal's spectrum to give the wanted one's: (frequency, group, in, out)."""
+        """What takes the given signal's spectrum to the wanted one's: (frequency, group, in, out)."""
         g = self.problem.geometry
         taps = self.weight.flatten(0, 1).movedim(0, -1)
         scaled = (taps * (1 / self.frequencies)).conj_physical_()

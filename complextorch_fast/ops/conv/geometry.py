@@ -8,7 +8,7 @@ Sizes = tuple[int, ...]
 
 
 class Geometry(NamedTuple):
-    """``y[o] = sum over taps t of weight[t] x[o * stride - padding + t * dilation]``, with zeros outside x."""
+    """``y[o] = sum over taps t of weight[t] x[o * stride - padding + t * dilation]``, x being 0 outside."""
 
     batch: int
     groups: int

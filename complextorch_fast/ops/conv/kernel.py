@@ -10,19 +10,16 @@ from torch import Tensor
 from complextorch_fast.ops.conv.geometry import Geometry
 from complextorch_fast.ops.conv.problem import Conv
 from complextorch_fast.ops.conv.steps import Result, Steps, fitting
-from complextorch_fast.ops.gauss import launch
+from complextorch_fast.ops.gauss import config, launch
 from complextorch_fast.ops.gauss.config import FORMATS, LANES, ROW_SUM_FORMATS, Format
 from complextorch_fast.ops.gauss.launch import Operand
-
-# Packed complex numbers in one piece. It bounds the planes at a few GB, and their offsets at 32 bits.
-_PIECE = 2**28
 
 
 class Phase(NamedTuple):
     """Along one axis, the points of x that are ``stride`` apart and so share their taps.
 
     Point ``first + q * stride`` is the sum over ``j < taps`` of
-    ``y[source + q + j * source_step] conj(weight[tap + j * tap_step])``.
+    ``y[source + q - j * dilation / d] conj(weight[tap + j * stride / d])``, with d their common divisor.
     """
 
     first: int
@@ -33,7 +30,7 @@ class Phase(NamedTuple):
 
 
 def _phases(size: int, kernel: int, stride: int, padding: int, dilation: int) -> Iterator[Phase]:
-    """The phases that some tap reaches. Their ``tap_step`` is stride / gcd, and ``source_step`` -dilation / gcd."""
+    """The phases that some tap reaches."""
     period = stride // math.gcd(stride, dilation)
     for tap in range(min(kernel, period)):
         first = (tap * dilation - padding) % stride
@@ -68,7 +65,7 @@ class Gauss(Steps):
     def piece_size(self) -> tuple[int, int]:
         g = self.g
         x, y = math.prod(g.reach) * (g.x_width + LANES), math.prod(self.y_extents) * (g.y_width + LANES)
-        return fitting(_PIECE, g.groups * max(x, y)), self.problem.geometry.y_size[0]
+        return fitting(config.MOST_PACKED, g.groups * max(x, y)), self.problem.geometry.y_size[0]
 
     def _grouped(self, signal: Tensor) -> Tensor:
         """(N, C, *spatial) as (group, N, depth, height, width, channel)."""

@@ -132,7 +132,7 @@ class Planes(_OnRealConvolutions):
 
 
 class Depthwise(_OnRealConvolutions):
-    """``a * z + j (b * z)`` for a weight a + jb: two real depthwise convolutions on the interleaved channels."""
+    """``a * z + j (b * z)`` for a weight a + jb: two real depthwise convolutions on the real view."""
 
     # oneDNN has a fast depthwise weight gradient only up to this kernel width, for any height, and with
     # a stride only for little padding.

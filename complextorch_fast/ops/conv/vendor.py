@@ -18,7 +18,7 @@ def real_channels(tensor: Tensor) -> Tensor:
 def _channels_innermost(tensor: Tensor) -> Tensor:
     batch, channels = tensor.shape[:2]
     moved, positions = tensor.movedim(1, -1), math.prod(tensor.shape[2:])
-    # Rows of such a length fall into the same cache sets, so that a direct transposition is three times slower.
+    # Rows of such a length fall into the same cache sets, which slows a direct transposition threefold.
     if tensor.is_cpu and channels >= 32 and positions % 128 == 0 and tensor.is_contiguous():
         blocks = tensor.view(batch, channels, positions // 16, 16).transpose(1, 2).contiguous()
         return blocks.mT.contiguous().view(moved.shape)

@@ -10,7 +10,7 @@ from complextorch_fast.runtime import layout
 
 
 class Windows(NamedTuple):
-    """Per axis: ``counts`` windows, ``step`` apart, of ``length`` points, ``spacing`` apart, from ``-lead``."""
+    """``counts`` windows, ``step`` apart, of ``length`` points, ``spacing`` apart, from ``-lead`` on."""
 
     counts: Sizes
     step: Sizes

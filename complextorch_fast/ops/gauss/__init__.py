@@ -1,6 +1,6 @@
 """The Triton implicit-GEMM Gauss kernels, which serve matrix products and convolutions of every rank.
 
-Each operand is first packed into three real planes, with its padding, its conjugate and its precision settled.
+Each operand is first packed into three real planes, with its padding, conjugate and precision settled.
 The product is then three plain GEMM loops over gathered rows, with two accumulators:
 
     shared = (ar + ai) br        real = shared + ai (-br - bi)        imag = shared + ar (bi - br)

@@ -9,6 +9,8 @@ from complextorch_fast.runtime.precision import Precision
 
 # Channels are padded to a multiple of this, which is also the depth of one step of a product.
 LANES = 32
+# Larger products go in pieces. This bounds the planes at a few GB, and their offsets at 32 bits.
+MOST_PACKED = 2**28
 
 
 class Format(NamedTuple):

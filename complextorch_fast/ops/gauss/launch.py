@@ -42,7 +42,7 @@ def pack(
     leads: Sequence[int] = (0, 0, 0),
     extents: Sequence[int] | None = None,
 ) -> Tensor:
-    """The planes of ``source``, lazily conjugated or not, behind ``leads`` zeros and cut or padded to ``extents``."""
+    """The planes of ``source``, behind ``leads`` zeros and cut or padded to ``extents``."""
     groups, *sizes, channels = source.shape
     padded = sizes if extents is None else (sizes[0], *extents)
     positions, lane_blocks = math.prod(padded), _blocks(channels, LANES)
@@ -74,7 +74,7 @@ def pack(
 def sum_over_channels(
     left: Operand, right: Operand, taps: Sequence[int], output: Tensor, bias: Tensor | None
 ) -> None:
-    """``output[g, row, n] = bias[g, n] + sum over taps and c of left[g, row + tap, c] right[g, n, tap, c]``."""
+    """``output[g, row, n] = bias[g, n] + sum of left[g, row + tap, c] right[g, n, tap, c]``."""
     groups, *row_sizes, columns = output.shape
     rows, tap_sizes = math.prod(row_sizes), (*taps, left.planes.shape[-1] // LANES)
     gpu = card.of(output.device)

@@ -32,7 +32,7 @@ def pack_planes(
     """One program packs POSITIONS padded positions by LANES channels of one group.
 
     ``source`` is (group, four position axes, channel) with any strides, each complex number one int64.
-    ``planes`` is contiguous (plane, piece, group, position, channel), zero wherever ``source`` does not reach.
+    ``planes`` is contiguous (plane, piece, group, position, channel), and zero outside ``source``.
     """
     lane_blocks = tl.cdiv(channels, LANES)
     position_blocks = tl.cdiv(positions, POSITIONS)

@@ -37,10 +37,10 @@ def sum_over_channels(
     COLUMNS: tl.constexpr,
     LANES: tl.constexpr,
 ) -> None:
-    """One program computes ROWS x COLUMNS of ``output[row, column] = sum left[row + tap] right[column, tap]``.
+    """One program computes a tile of ``output[row, column] = sum left[row + tap] right[column, tap]``.
 
-    ``left`` and ``right`` are (planes, layout, row strides, tap strides). The last tap axis runs over blocks of
-    channels. ``output_strides`` covers the four row axes, the column and the group.
+    ``left`` and ``right`` are (planes, layout, row strides, tap strides). The last tap axis runs over blocks
+    of channels. ``output_strides`` covers the four row axes, the column and the group.
     """
     rows, columns, steps, biased_columns = reveal_all(counts)
     first_row, first_column, group = _tile_of_program(rows, columns, ROWS, COLUMNS)
@@ -84,8 +84,8 @@ def sum_over_rows(
 ) -> None:
     """One program computes a tile of ``sum left[row, i] right[row + tap, j]`` over one share of the rows.
 
-    The operands are those of ``sum_over_channels``. ``partials`` is contiguous (group, share, i, tap, j), with
-    both channel axes padded. Adding the shares afterwards needs no atomics, so the result is deterministic.
+    The operands are those of ``sum_over_channels``. ``partials`` is contiguous (group, share, i, tap, j),
+    with both channel axes padded. The shares are added afterwards, without atomics, so results repeat.
     """
     height, width, rows, shares = reveal_all(counts)
     first_i, first_j, matrix = _tile_of_program(height, width, ROWS, COLUMNS)
@@ -119,7 +119,7 @@ def _gauss(
     PIECES: tl.constexpr,
     LANES: tl.constexpr,
 ) -> tl.tuple:
-    """Both parts of a tile. Each step is one tap and block of channels or, given ``summed_rows``, LANES rows."""
+    """Both parts of a tile. A step is LANES channels of one tap or, given ``summed_rows``, LANES rows."""
     walk = (left, right, sizes, first, steps)
     shared = tl.zeros((a.shape[0], b.shape[1]), tl.float32)
     shared = _add_plane(shared, a, b, 0, walk, summed_rows, PIECES, LANES)
@@ -180,7 +180,7 @@ def _add_split_product(total: tl.tensor, a: tl.tuple, b: tl.tuple, PIECES: tl.co
 def _tile_of_program(
     height: tl.tensor, width: tl.tensor, ROWS: tl.constexpr, COLUMNS: tl.constexpr
 ) -> tl.tuple:
-    """This program's first row, first column and matrix. Programs that run together share operands in the L2 cache."""
+    """This program's first row, first column and matrix, in an order that shares operands in the L2 cache."""
     down, across = tl.cdiv(height, ROWS), tl.cdiv(width, COLUMNS)
     tile = tl.program_id(0) % (down * across)
     row, column = tl.swizzle2d(tile // across, tile % across, down, across, 8)

@@ -30,7 +30,7 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def matmul(input: Tensor, other: Tensor) -> Tensor:
-    """``torch.matmul``, batched and broadcast. ``.conj()``, ``.mT`` and ``.mH`` on an operand cost no copy."""
+    """``torch.matmul``, batched and broadcast. ``.conj()``, ``.mT`` and ``.mH`` cost no copy."""
     require_tensor("input", input)
     require_tensor("other", other)
     if input.is_complex() and other.dtype not in (torch.complex64, torch.complex128):
@@ -57,7 +57,7 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
 def bilinear(
     input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None, conjugate: bool = True
 ) -> Tensor:
-    """``conj(input1) @ weight[k] @ input2 + bias[k]`` for each output k; without ``conjugate``, torch's form."""
+    """``conj(input1) @ weight[k] @ input2 + bias[k]`` for each k; without ``conjugate``, torch's form."""
     input2, weight, bias = promote(input2, weight, bias, names=("input2", "weight"))
     input1, weight, _ = promote(input1, weight, names=("input1", "weight"))
     if weight.dim() != 3:

@@ -12,9 +12,10 @@ import torch.distributed as dist
 from torch import Tensor
 
 from complextorch_fast.ops.norm.op import add_norm, norm, norm_moments
-from complextorch_fast.ops.norm.problem import real_precision, stored_last
+from complextorch_fast.ops.norm.problem import real_precision
 from complextorch_fast.ops.norm.ranks import merged_moments
 from complextorch_fast.runtime.checks import require, require_complex
+from complextorch_fast.runtime.layout import is_channels_last
 
 
 def batch_norm(
@@ -68,7 +69,7 @@ def general_batch_norm(
     weight = _checked_by_channel(input, weight, bias, eps)
     _check_running_statistics(input, running_mean, running_var)
     require("residual", residual, shape=input.shape, dtype=input.dtype, device=input.device)
-    count, last = input.shape[0] * math.prod(input.shape[2:]), stored_last(input)
+    count, last = input.shape[0] * math.prod(input.shape[2:]), is_channels_last(input)
     if not training:
         if running_mean is None or running_var is None:
             raise RuntimeError("running_mean and running_var must be given outside training")
@@ -182,7 +183,7 @@ def _per_sample(
     tracked: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """The output, and the moments if ``tracked``."""
-    last = kind in ("group", "instance") and stored_last(input)
+    last = kind in ("group", "instance") and is_channels_last(input)
     return norm(input, kind, size, eps, last, None, False, tracked, weight, bias, None, "")[:2]
 
 

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.norm.problem import real_precision, stored_last
+from complextorch_fast.ops.norm.problem import real_precision
 from complextorch_fast.runtime.checks import require, require_complex
+from complextorch_fast.runtime.layout import is_channels_last
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
 from complextorch_fast.runtime.views import as_real
 
@@ -23,7 +24,7 @@ def naive_batch_norm(
     require_complex("input", input)
     if input.dim() < 2:
         raise RuntimeError(f"input must have shape (N, C, *spatial), but got {tuple(input.shape)}")
-    channels, last = input.shape[1], stored_last(input) or input.dim() == 2
+    channels, last = input.shape[1], is_channels_last(input) or input.dim() == 2
     state = {"running_mean": running_mean, "running_var": running_var, "weight": weight, "bias": bias}
     for name, tensor in state.items():
         require(name, tensor, shape=(channels, 2), dtype=real_precision(input), device=input.device)

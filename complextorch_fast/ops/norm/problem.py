@@ -14,8 +14,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from complextorch_fast.runtime.layout import is_channels_last
-
 # The whitening of a smaller group would add over a tenth to what backward keeps, so it is measured again.
 SMALLEST_GROUP_WITH_KEPT_WHITENING = 64
 
@@ -68,10 +66,3 @@ class Problem(NamedTuple):
 def real_precision(input: Tensor) -> torch.dtype:
     """The dtype of the parameters for a complex input. The compiler cannot trace ``dtype.to_real()``."""
     return torch.float32 if input.dtype == torch.complex64 else torch.float64
-
-
-def stored_last(input: Tensor) -> bool:
-    """``is_channels_last``, which torch 2.11's compiler cannot trace; there, only dense tensors count."""
-    if torch.compiler.is_compiling():
-        return input.dim() > 2 and not input.is_contiguous() and input.movedim(1, -1).is_contiguous()
-    return is_channels_last(input)
