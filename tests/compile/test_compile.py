@@ -33,7 +33,8 @@ def faults_of(module, architecture, release, cache):
 @pytest.mark.parametrize("architecture", [80, 90, 120])
 @pytest.mark.parametrize("family", [module.name for module in pkgutil.iter_modules(launches.__path__)])
 def test_compiles_cleanly(family, architecture, release, tmp_path):
-    assert faults_of(f"{launches.__name__}.{family}", architecture, release, tmp_path) == []
+    faults = faults_of(f"{launches.__name__}.{family}", architecture, release, tmp_path)
+    assert not faults, "\n".join(faults)
 
 
 def test_planted_faults_are_found(tmp_path):

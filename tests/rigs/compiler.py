@@ -58,4 +58,5 @@ def _instructions(cubin):
         file.flush()
         command = [triton.knobs.nvidia.nvdisasm.path, "--print-code", "--no-dataflow", file.name]
         sass = subprocess.run(command, check=True, text=True, capture_output=True).stdout
+    sass = sass.replace(".LTC128B", "")  # A prefetch hint, which some releases add to a load's name.
     return collections.Counter(re.findall(r"\*/\s+(?:@!?U?P\d+\s+)?([A-Z][\w.]+)", sass))

@@ -85,8 +85,10 @@ class Block(_OnRealConvolutions):
         result.put(self.lowered(complex_channels(self.real_product(x, self.blocks, bias))))
 
     def make_weight(self, x: Tensor, y: Tensor, geometry: Geometry) -> Tensor:
-        # oneDNN adds a grouped layer's rows in one chain, which rounds far more than a few shorter ones do.
-        chains = min(8, geometry.rows // 1024) if geometry.groups > 1 and x.is_cpu else 1
+        # oneDNN adds all rows in one chain. For these layers torch's own op goes sample by sample, and rounds
+        # far less.
+        is_irregular = geometry.groups > 1 or max(geometry.dilation) > 1
+        chains = min(8, geometry.rows // 1024) if is_irregular and x.is_cpu else 1
         if chains <= 1:
             return correlate(x, y, self.real_geometry)
         pairs = zip(x.chunk(chains), y.chunk(chains), strict=True)
