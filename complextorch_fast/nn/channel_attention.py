@@ -1,4 +1,7 @@
-"""Channel attention: the input times a mask that is computed from it."""
+"""Channel attention: the input times a mask that is computed from it.
+
+On the pooled values a convolution is a small matrix product, and much quicker when it is called as one.
+"""
 
 import math
 from collections.abc import Callable
@@ -7,6 +10,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
+from complextorch_fast.nn import functional as F
 from complextorch_fast.nn.activation import CReLU
 from complextorch_fast.nn.conv import Conv1d, Conv2d, Conv3d
 from complextorch_fast.nn.masking import ComplexRatioMask
@@ -59,9 +63,13 @@ class _ChannelAttention(nn.Module):
         raise NotImplementedError
 
 
-def _pooled(input: Tensor) -> Tensor:
+def _means(input: Tensor) -> Tensor:
     # The gradient of a sum is a view, where that of a mean fills a tensor of the input's size.
-    return input.sum(tuple(range(2, input.dim())), keepdim=True) * (1 / max(math.prod(input.shape[2:]), 1))
+    return input.sum(tuple(range(2, input.dim()))) * (1 / max(math.prod(input.shape[2:]), 1))
+
+
+def _per_channel(values: Tensor, input: Tensor) -> Tensor:
+    return values.reshape(*values.shape[:2], *(1,) * (input.dim() - 2))
 
 
 class _EfficientChannelAttention(_ChannelAttention):
@@ -86,8 +94,10 @@ class _EfficientChannelAttention(_ChannelAttention):
         return int(abs((math.log2(self.channels) + self.b) / self.gamma)) | 1
 
     def _scores(self, input: Tensor) -> Tensor:
-        means = _pooled(input)
-        return self.conv(means.reshape(-1, 1, self.channels)).view(means.shape)
+        weight = self.conv.weight[0]
+        size = weight.shape[-1]
+        windows = nn.functional.pad(_means(input), (size // 2, size // 2)).unfold(1, size, 1)
+        return _per_channel(F.linear(windows, weight), input)
 
 
 class EfficientChannelAttention1d(_EfficientChannelAttention):
@@ -131,7 +141,10 @@ class _MaskedChannelAttention(_ChannelAttention):
         self.conv_up = conv(self.reduced_channels, channels, 1, bias=False)
 
     def _scores(self, input: Tensor) -> Tensor:
-        return self.conv_up(self.act(self.conv_down(_pooled(input) if self.pool else input)))
+        if not self.pool:
+            return self.conv_up(self.act(self.conv_down(input)))
+        hidden = self.act(_per_channel(F.linear(_means(input), self.conv_down.weight.flatten(1)), input))
+        return _per_channel(F.linear(hidden.flatten(1), self.conv_up.weight.flatten(1)), input)
 
     def extra_repr(self) -> str:
         return f"pool={self.pool}"

@@ -16,17 +16,19 @@ Terms = Callable[[], Sequence[Tensor]]
 """Gives each element's share of each parameter's gradient. It is called only if those are wanted."""
 
 # Between these moduli, autograd's own gradient of a plain formula neither overflows nor underflows.
-TAME = (2.0**-40, 2.0**40)
+LEAST_TAME, MOST_TAME = 2.0**-40, 2.0**40
 
 
 class Formula(abc.ABC):
     real_output = False
     singular = False
     """``plain`` divides by the modulus."""
+    few = 2**15
+    """Up to this many elements on the CPU, autograd on the shortcut is done sooner than the template."""
 
     @abc.abstractmethod
     def plain(self, z: Tensor, *args: Any) -> Tensor:
-        """The formula for autograd, which gives second derivatives and serves tiny inputs."""
+        """The formula for autograd, which gives second derivatives and serves small inputs."""
 
     def shortcut(self, z: Tensor, *args: Any) -> Tensor | None:
         """``plain``, or None if that may be wrong for these values."""
@@ -39,9 +41,15 @@ class Formula(abc.ABC):
     def backward(self, z: Tensor, grad: Tensor, out: Tensor, *args: Any) -> Terms | None: ...
 
 
-def is_tame(r: Tensor) -> bool:
+def tame_divisor(r: Tensor) -> Tensor | None:
+    """``r``, with infinity for any zeros so that quotients there are 0, or None if it is not tame."""
     smallest, largest = r.detach().aminmax()
-    return TAME[0] <= smallest.item() and largest.item() <= TAME[1]
+    if not largest.item() <= MOST_TAME:
+        return None
+    if smallest.item() >= LEAST_TAME:
+        return r
+    divisor = torch.threshold(r, 0, torch.inf)
+    return divisor if divisor.detach().amin().item() >= LEAST_TAME else None
 
 
 class OfModulus(Formula):
@@ -50,13 +58,16 @@ class OfModulus(Formula):
     singular = True
 
     @abc.abstractmethod
-    def of_modulus(self, z: Tensor, r: Tensor, *args: Any) -> Tensor: ...
+    def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor, *args: Any) -> Tensor:
+        """``divisor`` is ``r`` itself unless there are zeros; see :func:`tame_divisor`."""
 
     def plain(self, z: Tensor, *args: Any) -> Tensor:
-        return self.of_modulus(z, z.abs(), *args)
+        r = z.abs()
+        return self.of_modulus(z, r, r, *args)
 
     def shortcut(self, z: Tensor, *args: Any) -> Tensor | None:
-        return self.of_modulus(z, r, *args) if is_tame(r := z.abs()) else None
+        divisor = tame_divisor(r := z.abs())
+        return None if divisor is None else self.of_modulus(z, r, divisor, *args)
 
 
 class Polar(OfModulus):
@@ -73,31 +84,30 @@ class Polar(OfModulus):
         """The derivative of ``f`` by each parameter."""
         return ()
 
-    def of_modulus(self, z: Tensor, r: Tensor, *args: Any) -> Tensor:
-        return z * (self.modulus(r, *args) / r)
+    def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor, *args: Any) -> Tensor:
+        return z * (self.modulus(r, *args) / divisor)
 
     def forward(self, z: Tensor, out: Tensor, *args: Any) -> None:
         found = moduli(z, out)
         f = self.modulus(found.r, *args)
         if found.extreme:
-            torch.mul(found.unit(), f, out=out)
+            found.unit(out).mul_(f)
         else:
             out.copy_(f.div_(found.length)).mul_(z)
 
     def backward(self, z: Tensor, grad: Tensor, out: Tensor, *args: Any) -> Terms:
         """Turned onto the real axis, the Jacobian is diagonal: ``f'`` along it and ``f / r`` across."""
         found = moduli(z, out)
-        r, unit = found.r, found.unit()
+        r, unit = found.r, found.unit(out)
         f = self.modulus(r, *args)
         slope = self.slope(r, f, *args)
         turned = torch.conj_physical(unit).mul_(grad)
         if found.extreme:
-            torch.complex(slope * turned.real, _across(r, f, slope, turned.imag), out=out)
+            stretched = torch.complex(slope * turned.real, _across(r, f, slope, turned.imag))
         else:
-            torch.view_as_real(torch.complex(slope, f / found.length, out=out)).mul_(
-                torch.view_as_real(turned)
-            )
-        out.mul_(unit)
+            stretched = torch.complex(slope, f / found.length)
+            torch.view_as_real(stretched).mul_(torch.view_as_real(turned))
+        unit.mul_(stretched)
         if found.zero is not None:
             out.addcmul_(grad, found.zero.mul_(flags(torch.eq, f, 0)).mul_(slope))
         return lambda: [each * turned.real for each in self.partials(r, f, slope, *args)]
@@ -112,18 +122,28 @@ def _across(r: Tensor, f: Tensor, slope: Tensor, grad: Tensor) -> Tensor:
     return torch.where(straight | (r == 0), grad * slope, across)
 
 
+class SmoothPolar(Polar):
+    """A polar formula for which ``f(r) / r`` has reached its limit by the least tame modulus."""
+
+    def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor, *args: Any) -> Tensor:
+        if divisor is not r:
+            r = torch.threshold(r, 0, LEAST_TAME)
+        return z * (self.modulus(r, *args) / r)
+
+
 class Gate(Formula):
     """``z`` times a real factor that is constant on regions of the plane."""
 
+    few = 2**17
+
     @abc.abstractmethod
-    def factor(self, z: Tensor, scratch: Tensor | None, *args: Any) -> Tensor:
-        """``scratch`` is like ``z``, or None for a tiny input."""
+    def factor(self, z: Tensor, *args: Any) -> Tensor: ...
 
     def plain(self, z: Tensor, *args: Any) -> Tensor:
-        return z * self.factor(z.detach(), None, *args)
+        return z * self.factor(z.detach(), *args)
 
     def forward(self, z: Tensor, out: Tensor, *args: Any) -> None:
         self.backward(z, z, out, *args)
 
     def backward(self, z: Tensor, grad: Tensor, out: Tensor, *args: Any) -> None:
-        out.copy_(self.factor(z, out, *args)).mul_(grad)
+        out.copy_(self.factor(z, *args)).mul_(grad)

@@ -7,7 +7,16 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.activation.formula import Formula, Gate, OfModulus, Polar, Terms
+from complextorch_fast.ops.activation.formula import (
+    LEAST_TAME,
+    MOST_TAME,
+    Formula,
+    Gate,
+    OfModulus,
+    Polar,
+    SmoothPolar,
+    Terms,
+)
 from complextorch_fast.ops.activation.moduli import flags, moduli
 from complextorch_fast.ops.softmax.real import FEW
 
@@ -18,7 +27,7 @@ STRETCH_HEADROOM = 2.0**-18
 STEEPEST = 2.0**30
 
 
-class PolarTanh(Polar):
+class PolarTanh(SmoothPolar):
     def modulus(self, r: Tensor) -> Tensor:
         if r.numel() <= FEW or r.requires_grad or not r.is_cpu:
             return r.tanh()
@@ -30,8 +39,8 @@ class PolarTanh(Polar):
 
 
 class PolarSquash(Polar):
-    def of_modulus(self, z: Tensor, r: Tensor) -> Tensor:
-        return z * (r + r.reciprocal()).reciprocal()
+    def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor) -> Tensor:
+        return z * (divisor + divisor.reciprocal()).reciprocal()
 
     def modulus(self, r: Tensor) -> Tensor:
         square = r.clamp_max(2.0**40).square_()
@@ -42,7 +51,7 @@ class PolarSquash(Polar):
         return r.div(bottom).div_(bottom).mul_(2)
 
 
-class PolarLog(Polar):
+class PolarLog(SmoothPolar):
     def modulus(self, r: Tensor) -> Tensor:
         return r.log1p()
 
@@ -51,8 +60,9 @@ class PolarLog(Polar):
 
 
 class SigLog(Polar):
-    def of_modulus(self, z: Tensor, r: Tensor, knee: float, limit: float) -> Tensor:
-        return z * (limit / (r + knee))
+    def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor, knee: float, limit: float) -> Tensor:
+        gain = r.add(knee).reciprocal()
+        return z * (gain if limit == 1 else gain * limit)
 
     def modulus(self, r: Tensor, knee: float, limit: float) -> Tensor:
         return r.div(r + knee).mul_(limit)
@@ -62,6 +72,8 @@ class SigLog(Polar):
 
 
 class RatioMask(Polar):
+    few = 2**13
+
     def modulus(self, r: Tensor) -> Tensor:
         return r.sigmoid()
 
@@ -70,6 +82,11 @@ class RatioMask(Polar):
 
 
 class ModReLU(Polar):
+    def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor, bias: Tensor) -> Tensor:
+        gain = self.modulus(r, bias) / divisor
+        # With a bias of 0 this is the identity, at zero too.
+        return z * (gain if divisor is r or bias.all() else gain + ((r == 0) & (bias == 0)))
+
     def modulus(self, r: Tensor, bias: Tensor) -> Tensor:
         return r.add(bias).relu_()
 
@@ -99,8 +116,9 @@ class Rescale(Polar):
     Under the floor, a value of about the floor's size is that of a line through zero, which is followed.
     """
 
-    def of_modulus(self, z: Tensor, r: Tensor, value: Tensor, floor: float) -> Tensor:
-        return z * (value / r)
+    def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor, value: Tensor, floor: float) -> Tensor:
+        gain = value / divisor
+        return z * (gain if divisor is r else gain + self.slope(r.detach(), r, value.detach(), floor))
 
     def modulus(self, r: Tensor, value: Tensor, floor: float) -> Tensor:
         return value * self._share(r, value, floor)
@@ -119,25 +137,33 @@ class Rescale(Polar):
 
 
 class ZReLU(Gate):
-    def factor(self, z: Tensor, scratch: Tensor | None) -> Tensor:
+    def factor(self, z: Tensor) -> Tensor:
         return torch.minimum(*torch.view_as_real(z).unbind(-1)).ge_(0)
 
 
 class ZLeakyReLU(Gate):
-    def factor(self, z: Tensor, scratch: Tensor | None, slope: float) -> Tensor:
+    def factor(self, z: Tensor, slope: float) -> Tensor:
         inside = torch.minimum(*torch.view_as_real(z).unbind(-1)).gt_(0)
         return torch.threshold_(inside, 0.5, slope)
 
 
 class ZAbsReLU(Gate):
-    def factor(self, z: Tensor, scratch: Tensor | None, threshold: Tensor) -> Tensor:
-        return (z.abs() if scratch is None else moduli(z, scratch).r).ge_(threshold)
+    def factor(self, z: Tensor, threshold: Tensor) -> Tensor:
+        if z.numel() <= FEW or not z.is_cpu or not all(map(_can_be_squared, threshold.flatten().tolist())):
+            return z.abs().ge_(threshold)
+        parts = torch.view_as_real(z)
+        return torch.add(*(parts * parts).unbind(-1)).ge_(threshold * threshold.abs())
+
+
+def _can_be_squared(value: float) -> bool:
+    return value <= 0 or LEAST_TAME <= value <= MOST_TAME
 
 
 class Mod(OfModulus):
     real_output = True
+    few = 2**16
 
-    def of_modulus(self, z: Tensor, r: Tensor) -> Tensor:
+    def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor) -> Tensor:
         return r
 
     def forward(self, z: Tensor, out: Tensor) -> None:
@@ -146,14 +172,16 @@ class Mod(OfModulus):
     def backward(self, z: Tensor, grad: Tensor, out: Tensor) -> None:
         found = moduli(z, out)
         if found.extreme:
-            torch.mul(found.unit(), grad, out=out)
+            found.unit(out).mul_(grad)
         else:
             out.copy_(grad / found.length).mul_(z)
 
 
 class Cardioid(OfModulus):
-    def of_modulus(self, z: Tensor, r: Tensor) -> Tensor:
-        return z * (z.real / r).add_(1).mul_(0.5)
+    few = 2**13
+
+    def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor) -> Tensor:
+        return z * ((z.real + r) / (divisor + divisor))
 
     def forward(self, z: Tensor, out: Tensor) -> None:
         found = moduli(z, out)
@@ -161,7 +189,7 @@ class Cardioid(OfModulus):
 
     def backward(self, z: Tensor, grad: Tensor, out: Tensor) -> None:
         found = moduli(z, out)
-        gain, unit = self._gain(found.scaled, found.length), found.unit()
+        gain, unit = self._gain(found.scaled, found.length), found.unit(torch.empty_like(z))
         if found.zero is not None:
             gain.sub_(found.zero, alpha=0.5)
         products = torch.mul(torch.view_as_real(unit), torch.view_as_real(grad), out=torch.view_as_real(out))
@@ -174,6 +202,8 @@ class Cardioid(OfModulus):
 
 class Sigmoid(Formula):
     """``1 / (1 + exp(z))`` as ``b / (b + w)``, with ``b = sigmoid(-x)`` and ``w = sigmoid(x) exp(jy)``."""
+
+    few = 2**13
 
     def plain(self, z: Tensor) -> Tensor:
         b = torch.sigmoid(-z.real)
@@ -202,12 +232,18 @@ class Sigmoid(Formula):
         return b, a, cos, real, imag, real.square().addcmul_(imag, imag)
 
 
+def prelu_on_pairs(z: Tensor, slopes: Tensor) -> Tensor:
+    if z.numel() > FEW // 2 and slopes.dim() == 1 and z.stride(-1) == 1:
+        slopes = slopes.expand(z.shape[-1], 2).contiguous()  # Rows of two are too short to vectorise.
+    # Unlike torch.prelu, this broadcasts its slopes along the last axis.
+    return torch.view_as_complex(aten._prelu_kernel.default(torch.view_as_real(z), slopes))
+
+
 class PReLU(Formula):
-    """Both parts at once on the real view, against a row of the two slopes in turn."""
+    """Both parts at once, on the real view. ``out`` first holds the slopes, so that every pass is dense."""
 
     def plain(self, z: Tensor, real: Tensor, imag: Tensor) -> Tensor:
-        parts = torch.view_as_real(z)
-        return torch.view_as_complex(torch.where(parts > 0, parts, parts * torch.stack([real, imag], -1)))
+        return prelu_on_pairs(z, torch.stack([real, imag], -1))
 
     def forward(self, z: Tensor, out: Tensor, real: Tensor, imag: Tensor) -> None:
         parts, slopes = torch.view_as_real(z), self._slopes(out, real, imag)
@@ -242,6 +278,7 @@ class Scale(Formula):
         return lambda: (total.real, total.imag)
 
 
+RESCALE = Rescale()
 FORMULAS: dict[str, Formula] = {
     "polar_tanh": PolarTanh(),
     "polar_squash": PolarSquash(),
@@ -250,7 +287,7 @@ FORMULAS: dict[str, Formula] = {
     "ratio_mask": RatioMask(),
     "modrelu": ModReLU(),
     "stretch": Stretch(),
-    "rescale": Rescale(),
+    "rescale": RESCALE,
     "zrelu": ZReLU(),
     "zleaky_relu": ZLeakyReLU(),
     "zabs_relu": ZAbsReLU(),

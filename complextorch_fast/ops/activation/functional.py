@@ -7,37 +7,35 @@ import torch
 from torch import Tensor
 
 from complextorch_fast.ops.activation import split
-from complextorch_fast.ops.activation.formulas import FORMULAS
+from complextorch_fast.ops.activation.formula import tame_divisor
+from complextorch_fast.ops.activation.formulas import FORMULAS, RESCALE, prelu_on_pairs
 from complextorch_fast.ops.activation.op import REAL, activation, modulus
+from complextorch_fast.ops.softmax.real import FEW
 from complextorch_fast.runtime.checks import require_complex, require_device, require_tensor
 from complextorch_fast.runtime.operator import Operator, is_transformed, may_be_skipped
 from complextorch_fast.runtime.paths import record
+from complextorch_fast.runtime.views import as_real
 
 RealFunction = Callable[[Tensor], Tensor]
-# Up to this many elements on the CPU, autograd on a plain formula is done sooner than the template.
-TINY = 2048
 
 
-def is_tiny(input: Tensor) -> bool:
-    return may_be_skipped() and input.is_cpu and 0 < input.numel() <= TINY and not is_transformed()
+def is_small(input: Tensor, few: float) -> bool:
+    """Whether plain torch ops may take the input, and look at its values."""
+    return may_be_skipped() and input.is_cpu and 0 < input.numel() <= few and not is_transformed()
 
 
 def apply(name: str, input: Tensor, parameter: Tensor | None = None, *constants: float) -> Tensor:
     """Run a formula of the template, whose one parameter, if it has any, broadcasts to the input."""
     require_complex("input", input)
-    parameters = () if parameter is None else (parameter,)
-    if is_tiny(input) and (output := _shortcut(name, input, *parameters, *constants)) is not None:
-        return output
-    if name == "mod":
+    formula, parameters = FORMULAS[name], () if parameter is None else (parameter,)
+    if is_small(input, formula.few):
+        output = formula.shortcut(input.resolve_conj(), *parameters, *constants)
+        if output is not None:
+            record(name, "torch", None, "the input is small")
+            return output
+    if formula.real_output:
         return modulus(input)
     return activation(input, None if parameter is None else _ranked(parameter[None], input), name, constants)
-
-
-def _shortcut(name: str, input: Tensor, *args: Tensor | float) -> Tensor | None:
-    output = FORMULAS[name].shortcut(input.resolve_conj(), *args)
-    if output is not None:
-        record(name, "torch", None, "the input is tiny")
-    return output
 
 
 def _ranked(parameters: Tensor, input: Tensor) -> Tensor:
@@ -134,14 +132,25 @@ def cprelu(input: Tensor, weight: Tensor) -> Tensor:
     weight = _real_parameter("weight", weight, input)
     if weight.shape != (2,):
         raise RuntimeError(f"weight must have shape (2,), but got {tuple(weight.shape)}")
+    if is_small(input, FORMULAS["prelu"].few):
+        record("prelu", "torch", None, "the input is small")
+        return prelu_on_pairs(input.resolve_conj(), weight)
     return activation(input, _ranked(weight, input), "prelu", ())
 
 
 def split_activation(input: Tensor, real: RealFunction, imag: RealFunction) -> Tensor:
     """``real(x) + j imag(y)``. The functions get copies, and so may work in place."""
     require_complex("input", input)
-    x, y = split.planes(input)
-    return torch.complex(real(x).to(x.dtype), imag(y).to(y.dtype))
+    tiny = is_small(input, FEW) and input.is_contiguous()
+    x, y = torch.unbind_copy(as_real(input), -1) if tiny else split.planes(input)
+    return torch.complex(_applied("real", real, x), _applied("imag", imag, y))
+
+
+def _applied(name: str, function: RealFunction, argument: Tensor) -> Tensor:
+    value = function(argument)
+    if not value.is_floating_point():
+        raise RuntimeError(f"{name} must return a real floating-point tensor, but returned {value.dtype}")
+    return value if value.dtype == argument.dtype else value.to(argument.dtype)
 
 
 def polar_tanh(input: Tensor) -> Tensor:
@@ -167,19 +176,34 @@ def modrelu(input: Tensor, bias: Tensor | float = -0.1) -> Tensor:
 def polar_activation(input: Tensor, magnitude: RealFunction, phase: RealFunction | None = None) -> Tensor:
     """``magnitude(r) exp(j phase(angle z))``, and 0 where z is. None keeps the phase."""
     r = mod(input)
+    # The function's own passes cannot be fused, so on the CPU plain ops are as quick at any size.
+    divisor = tame_divisor(r) if is_small(input, math.inf) else None
     # Just above zero, the function's value gives its slope there, and its own gradient is finite.
     floor = 64 * torch.finfo(r.dtype).tiny
-    value = magnitude(r.clamp_min(floor))
-    if value.shape != r.shape or not value.is_floating_point():
+    # Either way it gets a copy, and so may work in place.
+    value = _applied("magnitude", magnitude, r.clone() if divisor is r else r.clamp_min(floor))
+    if value.shape != r.shape:
         raise RuntimeError(
-            f"magnitude must return a real tensor of the input's shape {tuple(r.shape)}, "
-            f"but returned {value.dtype} of shape {tuple(value.shape)}"
+            f"magnitude must keep the input's shape {tuple(r.shape)}, but gave {tuple(value.shape)}"
         )
-    value = value.to(r.dtype)
+    if divisor is None:
+        output = apply("rescale", input, value, floor)
+        if phase is None:
+            return output
+        # The gradient of an angle divides by r^2, so the angle is taken of a unit vector.
+        unit = apply("rescale", input, r.new_ones(()), floor)
+        return output * (_with_phase(phase, unit, r.new_ones(())) * unit.conj())
     if phase is None:
-        return apply("rescale", input, value, floor)
-    x, y = split.planes(apply("rescale", input, r.new_ones(()), floor))
-    angle, value = phase(torch.atan2(y, x)), value * r.detach().sign()
+        return RESCALE.of_modulus(input, r, divisor, value, floor)
+    return _with_phase(phase, input, value if divisor is r else value * r.detach().sign())
+
+
+def _with_phase(phase: RealFunction, input: Tensor, value: Tensor) -> Tensor:
+    # The gradient of torch.polar is wrong for a negative modulus, so the value stays outside it.
+    if is_small(input, 2 * FEW):
+        return value * torch.polar(value.new_ones(()), _applied("phase", phase, input.angle()))
+    x, y = split.planes(input)
+    angle = _applied("phase", phase, torch.atan2(y, x))
     return torch.complex(value * angle.cos(), value * angle.sin())
 
 

@@ -23,9 +23,11 @@ def _polar_form(x: T, y: T) -> tl.tuple:
     small, large = larger < 2.0**-50, larger > 2.0**50
     gain = tl.where(small, 2.0**99, tl.where(large, 2.0**-99, 1.0))
     x, y = x * gain, y * gain
-    length = tl.sqrt_rn(x * x + y * y)
-    inverse = 1 / tl.where(length == 0, 1.0, length)
-    return length * tl.where(small, 2.0**-99, tl.where(large, 2.0**99, 1.0)), x * inverse, y * inverse
+    square = x * x + y * y
+    length = tl.sqrt_rn(tl.where(square == 0, 1.0, square))  # The root of 0 would take a slow branch.
+    r = tl.where(square == 0, 0.0, length * tl.where(small, 2.0**-99, tl.where(large, 2.0**99, 1.0)))
+    inverse = 1 / length
+    return r, x * inverse, y * inverse
 
 
 @triton.jit

@@ -3,16 +3,17 @@
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.activation.formula import is_tame
-from complextorch_fast.ops.activation.functional import apply, is_tiny
+from complextorch_fast.ops.activation.formula import tame_divisor
+from complextorch_fast.ops.activation.functional import apply, is_small
 from complextorch_fast.ops.activation.op import activation, modulus
 from complextorch_fast.runtime.checks import require_complex
 from complextorch_fast.runtime.layout import is_channels_last
 from complextorch_fast.runtime.operator import may_be_skipped
 from complextorch_fast.runtime.views import as_real
 
-# Up to this many elements, the temporaries of torch's own product cost less than the template's calls.
+# Up to this many elements, the temporaries of plain torch ops cost less than the template's calls.
 LARGEST_PLAIN_PRODUCT = 2**17
+LARGEST_PLAIN_STRETCH = 2**15
 
 
 def ratio_mask(input: Tensor) -> Tensor:
@@ -33,11 +34,10 @@ def mag_min_max_norm(input: Tensor, dim: int | None = None) -> Tensor:
             raise IndexError(f"dim must be from {-axes} to {axes - 1}, but got {dim}")
     if input.numel() <= 1:
         return input * 0
-    if is_tiny(input) and is_tame(r := input.abs()):
+    if is_small(input, LARGEST_PLAIN_STRETCH) and (divisor := tame_divisor(r := input.abs())) is not None:
         lines, axis = (r.flatten(), 0) if dim is None else (r, dim)
-        above = r - lines.min(axis, keepdim=True).values
-        span = (above.flatten() if dim is None else above).max(axis, keepdim=True).values
-        return input * (above / (_nonzero(span) * r))
+        low, high = lines.min(axis, keepdim=True).values, lines.max(axis, keepdim=True).values
+        return input * ((r - low) / _nonzero(high - low) / divisor)
     low, high = _extremes(input, dim)
     return activation(input, torch.stack([low, _nonzero(high - low)]), "stretch", ())
 

@@ -20,9 +20,9 @@ class Moduli(NamedTuple):
     extreme: bool = False
     """Some moduli may be too small to divide by."""
 
-    def unit(self) -> Tensor:
+    def unit(self, out: Tensor) -> Tensor:
         """``z / r``, and 0 where z is."""
-        return self.scaled * self.length.reciprocal()
+        return out.copy_(self.length.reciprocal()).mul_(self.scaled)
 
 
 def moduli(z: Tensor, scratch: Tensor) -> Moduli:

@@ -8,13 +8,14 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
+from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator, may_be_skipped
 from complextorch_fast.runtime.paths import record
 from complextorch_fast.runtime.views import as_complex, as_real
 
 aten = torch.ops.aten
 # Past this the tanh form of GELU has slope 0 or 1, and torch's formula for the slope can overflow.
 GELU_SATURATES = 30.0
+LARGEST_NATIVE_GELU = 2**12
 
 
 def _split(
@@ -38,6 +39,11 @@ def _split(
         return {"input": as_complex(gradient(as_real(grad), as_real(kept), call.a, call.b))}
 
     return op
+
+
+def _turned(parts: Tensor) -> Tensor:
+    """torch hands a contiguous GELU to oneDNN, whose set-up takes longer than a small input does."""
+    return parts.transpose(0, -1) if may_be_skipped() and parts.numel() <= LARGEST_NATIVE_GELU else parts
 
 
 RELU = _split(
@@ -68,8 +74,8 @@ ELU = _split(
 )
 GELU = _split(
     "split_gelu",
-    lambda x, a, b, out: aten.gelu.out(x, out=out),
-    lambda grad, x, a, b: aten.gelu_backward.default(grad, x),
+    lambda x, a, b, out: aten.gelu.out(_turned(x), out=_turned(out)),
+    lambda grad, x, a, b: _turned(aten.gelu_backward.default(_turned(grad), _turned(x))),
 )
 TANH_GELU = _split(
     "split_tanh_gelu",
