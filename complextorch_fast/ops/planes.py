@@ -1,0 +1,142 @@
+"""A complex tensor as dense real planes, Cartesian or polar, for layers that are real formulas of them.
+
+On the CPU real planes get vectorised arithmetic, which interleaved parts, ``abs`` and ``angle`` do not.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from complextorch_fast.runtime.operator import (
+    Call,
+    Complex,
+    Gradients,
+    Operator,
+    is_transformed,
+    may_be_skipped,
+)
+from complextorch_fast.runtime.views import as_real
+
+# Up to this many elements, the number of calls matters more than their speed.
+FEW = 2**11
+
+
+class Phasor(NamedTuple):
+    """``z = modulus * (cos + j sin)``. At zero all three are 0, and pass no gradient."""
+
+    modulus: Tensor
+    cos: Tensor
+    sin: Tensor
+
+    def cross(self, other: "Phasor") -> Tensor:
+        """The sine of the angle from ``other``."""
+        return torch.addcmul(self.sin * other.cos, self.cos, other.sin, value=-1)
+
+    def dot(self, other: "Phasor") -> Tensor:
+        """The cosine of the angle from ``other``."""
+        return torch.addcmul(self.cos * other.cos, self.sin, other.sin)
+
+    def angle_from(self, other: "Phasor") -> Tensor:
+        """The phase difference, from -pi to pi, and 0 where either has no phase."""
+        return angle(self.dot(other), self.cross(other))
+
+
+def is_tiny(tensor: Tensor, most: int = FEW) -> bool:
+    """Whether torch's own autograd is cheaper than an op, and the values may be looked at."""
+    return may_be_skipped() and tensor.is_cpu and tensor.numel() <= most and not is_transformed()
+
+
+def real_dtype(tensor: Tensor) -> torch.dtype:
+    """``dtype.to_real()``, which the compiler cannot trace."""
+    return {torch.complex64: torch.float32, torch.complex128: torch.float64}.get(tensor.dtype, tensor.dtype)
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """``tensor`` in double precision, which Apple's GPUs lack."""
+    return tensor if tensor.is_mps else tensor.to(torch.promote_types(tensor.dtype, torch.float64))
+
+
+def is_zero(plane: Tensor) -> Tensor:
+    """1 where ``plane`` is 0, else 0, in its dtype: on the CPU boolean masks are slow to apply."""
+    return plane.detach().clone().eq_(0)
+
+
+def angle(cos: Tensor, sin: Tensor) -> Tensor:
+    """The angle of a unit vector, and 0 for a zero one."""
+    return torch.atan2(sin, cos + is_zero(cos).mul_(is_zero(sin)))
+
+
+def moduli(input: Tensor) -> Tensor:
+    """``|input|`` in its layout, with no gradient."""
+    input = input.detach()
+    if not input.is_cpu or is_tiny(input):
+        return input.abs()
+    real, imag = _parts(input)
+    return real.hypot_(imag)
+
+
+def parts(input: Tensor) -> tuple[Tensor, ...]:
+    """The real and imaginary parts."""
+    return as_real(input).unbind(-1) if is_tiny(input, 2**14) or is_transformed() else _parts(input)
+
+
+def phasor(input: Tensor) -> Phasor:
+    """Safe at any modulus. A gradient too large for the dtype, as near a subnormal modulus, saturates."""
+    if not is_transformed():
+        return Phasor(*_phasor(input))
+    # Transforms cannot see into an op.
+    zero = input == 0
+    real, imag = parts(widened(input).masked_fill(zero, 1))
+    modulus = torch.hypot(real, imag)
+    planes = modulus, real / modulus, imag / modulus
+    return Phasor(*(plane.masked_fill(zero, 0).to(real_dtype(input)) for plane in planes))
+
+
+def _plane(like: Tensor) -> Tensor:
+    return torch.empty_like(like, dtype=like.dtype.to_real())
+
+
+@Operator
+def _parts(input: Complex) -> tuple[Tensor, Tensor]:
+    return _plane(input).copy_(input.real), _plane(input).copy_(input.imag)
+
+
+@_parts.fake
+def _(input: Complex) -> tuple[Tensor, Tensor]:
+    return _plane(input), _plane(input)
+
+
+@_parts.gradient(differentiable=2)
+def _(call: Call, real: Tensor | None, imag: Tensor | None) -> Gradients:
+    return {"input": torch.complex(*_with_zeros(real, imag))}
+
+
+@Operator
+def _phasor(input: Complex) -> tuple[Tensor, Tensor, Tensor]:
+    real, imag = _plane(input).copy_(input.real), _plane(input).copy_(input.imag)
+    modulus = torch.hypot(real, imag, out=_plane(input))
+    divisor = is_zero(modulus).add_(modulus)
+    return modulus, real.div_(divisor), imag.div_(divisor)
+
+
+@_phasor.fake
+def _(input: Complex) -> tuple[Tensor, Tensor, Tensor]:
+    return _plane(input), _plane(input), _plane(input)
+
+
+@_phasor.gradient(keep=(0, 1, 2), differentiable=3)
+def _(call: Call, *grads: Tensor | None) -> Gradients:
+    modulus, cos, sin = (call.outputs[index] for index in range(3))
+    outward, grad_cos, grad_sin = _with_zeros(*grads)
+    most = torch.finfo(modulus.dtype).max / 2
+    outward = outward.clamp(-most, most)
+    around = (cos * grad_sin).addcmul_(sin, grad_cos, value=-1)
+    around = around.div_(is_zero(modulus).add_(modulus)).clamp_(-most, most)
+    real = (cos * outward).addcmul_(sin, around, value=-1)
+    return {"input": torch.complex(real, (sin * outward).addcmul_(cos, around))}
+
+
+def _with_zeros(*grads: Tensor | None) -> list[Tensor]:
+    given = next(grad for grad in grads if grad is not None)
+    return [given.new_zeros(()) if grad is None else grad for grad in grads]
