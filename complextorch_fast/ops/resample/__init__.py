@@ -1,1 +1,3 @@
-__all__: list[str] = []
+from complextorch_fast.ops.resample.functional import interpolate
+
+__all__ = ["interpolate"]
