@@ -20,7 +20,7 @@ class _Dropout(nn.Module):
 
 
 class Dropout(_Dropout):
-    """``dropout(x) + j dropout(y)``. ``shared_mask=True`` drops both parts together, and so keeps the phase."""
+    """``dropout(x) + j dropout(y)``. ``shared_mask=True`` drops both parts together, keeping the phase."""
 
     def __init__(self, p: float = 0.5, inplace: bool = False, shared_mask: bool = False) -> None:
         super().__init__(p, inplace)

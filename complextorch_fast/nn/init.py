@@ -53,14 +53,15 @@ def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Generator = No
 def trabelsi_standard_(tensor: Tensor, kind: str = "glorot", generator: Generator = None) -> Tensor:
     """A Rayleigh modulus and a uniform phase, which together are a circular normal.
 
-    The variance is ``2 / (fan_in + fan_out)`` for "glorot" or "xavier", and ``2 / fan_in`` for "he" or "kaiming".
+    The variance is ``2 / (fan_in + fan_out)`` for "glorot" or "xavier", and ``2 / fan_in`` for "he" or
+    "kaiming".
     """
     return _normal(tensor, _trabelsi_variance(tensor, kind), generator)
 
 
 @torch.no_grad()
 def trabelsi_independent_(tensor: Tensor, kind: str = "glorot", generator: Generator = None) -> Tensor:
-    """A random semi-unitary (out, everything else) matrix, with the variance of :func:`trabelsi_standard_`."""
+    """A random semi-unitary (out, the rest) matrix, with the variance of :func:`trabelsi_standard_`."""
     variance = _trabelsi_variance(tensor, kind)
     if tensor.dim() < 2:
         raise ValueError(f"tensor must have at least 2 dimensions, but has shape {tuple(tensor.shape)}")

@@ -150,9 +150,10 @@ class _Windowed(_Loss):
 
 
 class SSIM(_Windowed):
-    """``(2 ux uy + C1) (2 cov + C2) / ((ux^2 + uy^2 + C1) (var x + var y + C2))`` in each window of real images.
+    """``(2 ux uy + C1) (2 cov + C2) / ((ux^2 + uy^2 + C1) (var x + var y + C2))`` in each window.
 
-    ``C1 = (k1 data_range)^2`` and ``C2 = (k2 data_range)^2``. ``full`` returns every window's value.
+    The images are real. ``C1 = (k1 data_range)^2`` and ``C2 = (k2 data_range)^2``. ``full`` skips the
+    reduction.
     """
 
     def forward(self, x: Tensor, y: Tensor, data_range: DataRange = None, full: bool = False) -> Tensor:

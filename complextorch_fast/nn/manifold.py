@@ -95,8 +95,8 @@ class wFMReLU(_wFMLayer):
 class wFMDistanceLinear(_wFMLayer):
     """``a0^2 |arg(z / m)| + a1^2 |ln |z / m||``: real features in the input's shape, with ``f(s z) = f(z)``.
 
-    ``a`` is ``combine_weight``, and ``m`` the wFM of the sample times ``exp(bias[1] + j bias[0])``. ``eps`` has
-    no effect.
+    ``a`` is ``combine_weight``, and ``m`` the wFM of the sample times ``exp(bias[1] + j bias[0])``. ``eps``
+    has no effect.
     """
 
     def __init__(self, input_dim: int, eps: float = 1e-6) -> None:

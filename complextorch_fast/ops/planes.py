@@ -93,13 +93,26 @@ def phasor(input: Tensor) -> Phasor:
     return Phasor(*(plane.masked_fill(zero, 0).to(real_dtype(input)) for plane in planes))
 
 
+def polar(input: Tensor) -> tuple[Tensor, Tensor]:
+    """The modulus and the phase, as safe as :func:`phasor`. The phase of a zero means nothing."""
+    if not is_transformed():
+        return _polar(input)
+    modulus, cos, sin = phasor(input)
+    return modulus, angle(cos, sin)
+
+
 def _plane(like: Tensor) -> Tensor:
     return torch.empty_like(like, dtype=like.dtype.to_real())
 
 
+def _planes(input: Tensor) -> tuple[Tensor, Tensor]:
+    real, imag = torch.view_as_real(input).unbind(-1)
+    return _plane(input).copy_(real), _plane(input).copy_(imag)
+
+
 @Operator
 def _parts(input: Complex) -> tuple[Tensor, Tensor]:
-    return _plane(input).copy_(input.real), _plane(input).copy_(input.imag)
+    return _planes(input)
 
 
 @_parts.fake
@@ -114,9 +127,9 @@ def _(call: Call, real: Tensor | None, imag: Tensor | None) -> Gradients:
 
 @Operator
 def _phasor(input: Complex) -> tuple[Tensor, Tensor, Tensor]:
-    real, imag = _plane(input).copy_(input.real), _plane(input).copy_(input.imag)
+    real, imag = _planes(input)
     modulus = torch.hypot(real, imag, out=_plane(input))
-    divisor = is_zero(modulus).add_(modulus)
+    divisor = _or_one(modulus)
     return modulus, real.div_(divisor), imag.div_(divisor)
 
 
@@ -129,12 +142,40 @@ def _(input: Complex) -> tuple[Tensor, Tensor, Tensor]:
 def _(call: Call, *grads: Tensor | None) -> Gradients:
     modulus, cos, sin = (call.outputs[index] for index in range(3))
     outward, grad_cos, grad_sin = _with_zeros(*grads)
-    most = torch.finfo(modulus.dtype).max / 2
-    outward = outward.clamp(-most, most)
-    around = (cos * grad_sin).addcmul_(sin, grad_cos, value=-1)
-    around = around.div_(is_zero(modulus).add_(modulus)).clamp_(-most, most)
+    turning = (cos * grad_sin).addcmul_(sin, grad_cos, value=-1)
+    return {"input": _cartesian(cos, sin, outward, turning.div_(_or_one(modulus)))}
+
+
+@Operator
+def _polar(input: Complex) -> tuple[Tensor, Tensor]:
+    real, imag = _planes(input)
+    return torch.hypot(real, imag, out=_plane(input)), imag.atan2_(real)
+
+
+@_polar.fake
+def _(input: Complex) -> tuple[Tensor, Tensor]:
+    return _plane(input), _plane(input)
+
+
+@_polar.gradient(keep=("input", 0), differentiable=2)
+def _(call: Call, *grads: Tensor | None) -> Gradients:
+    outward, turning = _with_zeros(*grads)
+    divisor = _or_one(call.outputs[0])
+    cos, sin = (part / divisor for part in as_real(call.input).unbind(-1))
+    return {"input": _cartesian(cos, sin, outward, turning / divisor)}
+
+
+def _or_one(modulus: Tensor) -> Tensor:
+    return is_zero(modulus).add_(modulus)
+
+
+def _cartesian(cos: Tensor, sin: Tensor, outward: Tensor, around: Tensor) -> Tensor:
+    """A gradient from its parts along the radius and the circle. The second is overwritten."""
+    most = torch.finfo(cos.dtype).max / 2
+    outward, around = outward.clamp(-most, most), around.clamp_(-most, most)
     real = (cos * outward).addcmul_(sin, around, value=-1)
-    return {"input": torch.complex(real, (sin * outward).addcmul_(cos, around))}
+    imag = sin * outward if torch.is_grad_enabled() or not outward.dim() else outward.mul_(sin)
+    return torch.complex(real, imag.addcmul_(cos, around))
 
 
 def _with_zeros(*grads: Tensor | None) -> list[Tensor]:

@@ -12,7 +12,7 @@ from complextorch_fast.nn import functional as F
 from complextorch_fast.ops.loss import penalties
 from tests.contract.cases import loss as oracles
 from tests.rigs.compare import assert_matches_oracle, differentiate, relative_error
-from tests.rigs.routes import Route
+from tests.rigs.routes import Route, routes
 
 L1, L2 = torch.nn.L1Loss(), torch.nn.MSELoss()
 ELEMENTWISE = [
@@ -29,9 +29,10 @@ WINDOWED = ["SplitSSIM", "SplitSSIMLoss", "PerpLossSSIM"]
 GENERALIZED = ["GeneralizedSplitLoss", "GeneralizedPolarLoss"]
 # By default, inputs as small as most here skip the ops.
 ROUTES = [Route(), Route("cpu", "torch")]
+KERNELS = [route for route in routes("triton") if route != Route()]
 
 
-@pytest.fixture(params=ROUTES, ids=str)
+@pytest.fixture(params=[*ROUTES, *KERNELS], ids=str)
 def device(request):
     with request.param.taken():
         yield request.param.device
@@ -242,7 +243,7 @@ def test_the_target_may_be_real():
     [
         (lambda: nn.MSELoss("average"), "reduction must be one of"),
         (lambda: F.split_ssim_loss(randn(1, 1, 7, 7), randn(1, 1, 7, 7), reduction="all"), "reduction must"),
-        (lambda: F.mse_loss(randn(4, 1), randn(4)), r"target must broadcast to \(4, 1\)"),
+        (lambda: F.mse_loss(randn(4, 1), randn(4)), r"target must broadcast to the input's \(4, 1\)"),
         (lambda: F.mse_loss(randn(4), randn(4).cdouble()), "target must be torch.complex64"),
         (lambda: F.mse_loss(randn(4), 0), "target must be a tensor"),
         (lambda: nn.CVCauchyError(0)(randn(4), randn(4)), "c must be positive"),

@@ -7,8 +7,8 @@ from complextorch_fast.ops.loss.distance import (
     split_l1_loss,
 )
 from complextorch_fast.ops.loss.polar import log_error, perp_ssim_loss, polar_loss
-from complextorch_fast.ops.loss.split import split_loss, split_ssim, split_ssim_loss
 from complextorch_fast.ops.loss.similarity import ssim
+from complextorch_fast.ops.loss.split import split_loss, split_ssim, split_ssim_loss
 
 __all__ = [
     "cauchy_error",

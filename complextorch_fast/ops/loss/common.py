@@ -38,7 +38,9 @@ def matched(input: Tensor, target: Tensor) -> Tensor:
         return target
     sizes = zip(reversed(target.shape), reversed(input.shape), strict=False)
     if target.dim() > input.dim() or any(size != 1 and size != full for size, full in sizes):
-        raise RuntimeError(f"target must broadcast to {tuple(input.shape)}, but got {tuple(target.shape)}")
+        raise RuntimeError(
+            f"target must broadcast to the input's {tuple(input.shape)}, but got {tuple(target.shape)}"
+        )
     return target.expand(input.shape)
 
 

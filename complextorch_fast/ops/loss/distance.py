@@ -1,17 +1,17 @@
 """The losses of the error ``e = |input - target|``. One op serves all, and saves only its two inputs."""
 
 import functools
-import math
 
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.loss import penalties
+from complextorch_fast.ops.loss import kernel, penalties
 from complextorch_fast.ops.loss.common import by_autograd, checked_target, in_layout_of
 from complextorch_fast.ops.loss.penalties import share
 from complextorch_fast.ops.planes import is_tiny
+from complextorch_fast.runtime.backends import TRITON
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator, is_transformed
-from complextorch_fast.runtime.paths import record
+from complextorch_fast.runtime.paths import record, takes_kernel
 
 
 def split_l1_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
@@ -36,8 +36,8 @@ def fourth_pow_error(input: Tensor, target: Tensor, reduction: str = "mean") -> 
 
 def cauchy_error(input: Tensor, target: Tensor, c: float = 1, reduction: str = "mean") -> Tensor:
     """``(c^2 / 2) ln(1 + e^2 / c^2)``."""
-    if not 0 < c < math.inf:
-        raise ValueError(f"c must be positive and finite, but got {c}")
+    if not 1e-30 <= c <= 1e30:
+        raise ValueError(f"c must be positive, from 1e-30 to 1e30, but got {c}")
     return _checked(input, target, "cauchy", float(c), reduction)
 
 
@@ -48,7 +48,7 @@ def log_cosh_error(input: Tensor, target: Tensor, reduction: str = "mean") -> Te
 
 def _checked(input: Tensor, target: Tensor, kind: str, c: float, reduction: str) -> Tensor:
     target = checked_target(input, target, reduction)
-    if is_tiny(input):
+    if is_tiny(input, 2**12):
         record("loss", "torch", None, "small enough for torch's own autograd to be the cheapest")
         return in_layout_of(
             input, penalties.loss(input, target, kind, c, reduction, share(input.numel(), reduction))
@@ -69,7 +69,8 @@ def _empty_loss(input: Tensor, reduction: str) -> Tensor:
 
 @Operator
 def _distance_loss(input: Complex, target: Complex, kind: str, c: float, reduction: str) -> Tensor:
-    return penalties.forward(_empty_loss(input, reduction), input, target, kind, c, reduction)
+    path = kernel if takes_kernel("loss", TRITON, input) else penalties
+    return path.forward(_empty_loss(input, reduction), input, target, kind, c, reduction)
 
 
 @_distance_loss.fake
@@ -90,7 +91,8 @@ def _(call: Call, grad: Tensor) -> Gradients:
 def _distance_loss_backward(
     grad: Tensor, input: Complex, target: Complex, kind: str, c: float, reduction: str
 ) -> Complex:
-    return penalties.backward(grad, input, target, kind, c, reduction)
+    path = kernel if takes_kernel("loss_backward", TRITON, input) else penalties
+    return path.backward(grad, input, target, kind, c, reduction)
 
 
 @_distance_loss_backward.fake

@@ -1,6 +1,6 @@
 """The losses of the error ``d = input - target``, in PyTorch.
 
-Each but the split L1 is a penalty of ``s = |d|^2``. What single precision cannot hold is done again in double.
+Each but the split L1 is a penalty of ``s = |d|^2``. What single precision cannot hold is redone in double.
 """
 
 import math
@@ -32,6 +32,10 @@ class Penalty(NamedTuple):
 def _square(values: Tensor) -> Tensor:
     """In place, unless autograd would then have to copy the values."""
     return values * values if values.requires_grad else values.mul_(values)
+
+
+def _abs(values: Tensor) -> Tensor:
+    return values.abs() if values.requires_grad else values.abs_()
 
 
 def _log1p(values: Tensor) -> Tensor:
@@ -117,7 +121,7 @@ def backward(grad: Tensor, input: Tensor, target: Tensor, kind: str, c: float, r
 
 
 def _blocks(*tensors: Tensor) -> Iterable[tuple[Tensor, ...]]:
-    """Matching pieces whose temporaries stay in cache. Large fresh ones would cost a page fault every 4 KB."""
+    """Matching pieces whose temporaries stay in cache. Large fresh ones would cost page faults."""
     first = tensors[0]
     if not first.is_cpu or first.numel() <= ELEMENTS_AT_ONCE:
         return [tensors]
@@ -134,10 +138,7 @@ def _tries_as_given(input: Tensor, c: float) -> bool:
 
 def _loss(input: Tensor, target: Tensor, kind: str, c: float, reduction: str, scale: float) -> Tensor:
     pairs = torch.view_as_real(input - target)
-    if kind == "l1":
-        losses = pairs.abs() if pairs.requires_grad else pairs.abs_()
-    else:
-        losses = _square(pairs)
+    losses = _abs(pairs) if kind == "l1" else _square(pairs)
     if kind in PENALTIES:
         losses, scale = PENALTIES[kind].value(_both(losses), c), scale * PENALTIES[kind].weight(c)
     else:

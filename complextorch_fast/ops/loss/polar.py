@@ -8,11 +8,12 @@ from torch import Tensor
 from complextorch_fast.ops.loss.common import RealLoss, checked_target, in_layout_of, reduced
 from complextorch_fast.ops.loss.penalties import share
 from complextorch_fast.ops.loss.similarity import DataRange, require_images, ssim
-from complextorch_fast.ops.planes import angle, is_tiny, is_zero, phasor
+from complextorch_fast.ops.planes import is_tiny, is_zero, phasor, polar
 
 # Torch's own complex functions and their gradients are safe for moduli within this factor of 1.
 MODERATE = 1e9
 PERP_WINDOW = 7
+Pair = tuple[Tensor, Tensor]
 
 
 def polar_loss(
@@ -29,12 +30,9 @@ def polar_loss(
     The input's phase is given within pi of the target's.
     """
     target = checked_target(input, target, reduction)
-    if _is_tiny_and_moderate(input, target):
-        moduli, phase, turn = (input.abs(), target.abs()), target.angle(), (input / target).angle()
-    else:
-        x, y = phasor(input), phasor(target)
-        moduli, phase, turn = (x.modulus, y.modulus), angle(y.cos, y.sin), x.angle_from(y)
-    return reduced(weight_mag * loss_mag(*moduli) + weight_phase * loss_phase(phase + turn, phase), reduction)
+    moduli, phases = _polar_forms(input, target, _is_tiny_and_moderate(input, target))
+    of_mag, of_phase = _times(weight_mag, loss_mag(*moduli)), _times(weight_phase, loss_phase(*phases))
+    return reduced(of_mag + of_phase, reduction)
 
 
 def log_error(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
@@ -45,8 +43,8 @@ def log_error(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
         if reduction == "none":
             return in_layout_of(input, squares.sum(-1))
         return squares.sum() * share(input.numel(), reduction)
-    x, y = phasor(input), phasor(target)
-    growth, turn = _log(x.modulus) - _log(y.modulus), x.angle_from(y)
+    moduli, phases = _polar_forms(input, target, False)
+    growth, turn = _log(moduli[0]).sub_(_log(moduli[1])), phases[0] - phases[1]
     return reduced(growth.square().addcmul_(turn, turn), reduction)
 
 
@@ -70,6 +68,22 @@ def perp_ssim_loss(
     return reduced(torch.lerp(1 - similarity.mean(image), perpendicular.mean(image), alpha), reduction)
 
 
+def _polar_forms(input: Tensor, target: Tensor, moderate: bool) -> tuple[Pair, Pair]:
+    """Both moduli, and both phases: within pi of each other, and 0 where either value is."""
+    (r, a), (s, b) = ((z.abs(), z.angle()) if moderate else polar(z) for z in (input, target))
+    with torch.no_grad():
+        turns = (b - a).div_(math.tau).round_()
+    a = a.add(turns, alpha=math.tau)
+    if moderate:
+        return (r, s), (a, b)
+    present = torch.minimum(r.detach(), s.detach()).sign_()
+    return (r, s), (a.mul_(present), b * present)
+
+
+def _times(weight: float, loss: Tensor) -> Tensor:
+    return loss if isinstance(weight, int | float) and weight == 1 else weight * loss
+
+
 def _log(modulus: Tensor) -> Tensor:
     limits = torch.finfo(modulus.dtype)
     zero = is_zero(modulus)
@@ -79,5 +93,7 @@ def _log(modulus: Tensor) -> Tensor:
 def _is_tiny_and_moderate(input: Tensor, target: Tensor) -> bool:
     if not (is_tiny(input, 2**12) and input.numel()):
         return False
-    least, most = torch.stack([input.detach(), target.detach()]).abs().aminmax()
+    # The sum of the parts' sizes stands in for the modulus, which is slow to find.
+    sizes = torch.view_as_real(torch.stack([input.detach(), target.detach()])).abs_()
+    least, most = torch.add(*sizes.unbind(-1)).aminmax()
     return least.item() >= 1 / MODERATE and most.item() <= MODERATE

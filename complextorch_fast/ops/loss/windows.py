@@ -1,7 +1,7 @@
 """SSIM of (images, H, W) planes, and its gradient.
 
 A variance is a difference of two large numbers when the mean is large, so all of it is in double precision.
-The similarity is ``(1 - (ux - uy)^2 / brightness) * (1 - var(x - y) / contrast)``, exactly 1 for equal windows.
+The similarity is ``(1 - (ux - uy)^2 / brightness) * (1 - var(x - y) / contrast)``: 1 for equal windows.
 """
 
 from typing import NamedTuple

@@ -56,7 +56,7 @@ def wfm_relu(input: Tensor, weight_mag: Tensor, weight_phase: Tensor) -> Tensor:
 def wfm_distance(input: Tensor, weights: Tensor, combine_weight: Tensor, bias: Tensor) -> Tensor:
     """``a0^2 |arg(z / m)| + a1^2 |ln |z / m||`` for each element of (N, *), and 0 at zero.
 
-    ``a`` is ``combine_weight``, and ``m`` the sample's weighted Fréchet mean times ``exp(bias[1] + j bias[0])``.
+    ``a`` is ``combine_weight``, and ``m`` the sample's Fréchet mean times ``exp(bias[1] + j bias[0])``.
     """
     require_complex("input", input)
     require_tensor("weights", weights)
@@ -111,7 +111,7 @@ def _conv(input: Tensor, weight: Tensor, stride: tuple[int, ...], padding: tuple
     last, shares, ones = is_channels_last(input), weight.square(), (1,) * len(stride)
     # oneDNN's strided 1x1 kernels write past their buffers on narrow channels-last tensors.
     if max(weight.shape[2:]) == 1 and not any(padding):
-        input, stride = input[(..., *(slice(None, None, step) for step in stride))], ones
+        input, stride = input[tuple(slice(None, None, step) for step in (1, 1, *stride))], ones
 
     def total(plane: Tensor) -> Tensor:
         # Neither TF32 nor 16 bits would keep the layer equivariant.

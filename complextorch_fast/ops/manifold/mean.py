@@ -1,4 +1,4 @@
-"""The weighted Fréchet mean of complex numbers: the mean of ``ln r``, in the direction of the mean of ``z / r``.
+"""The weighted Fréchet mean: the mean of ``ln r``, in the direction of the mean of ``z / r``.
 
 Zero has neither, so it is left out, like padding, and the other weights are scaled to sum to 1.
 """

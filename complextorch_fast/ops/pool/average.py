@@ -79,7 +79,7 @@ def _avg_pool(
         def two_axes(images: Tensor, axes: slice, divisor: int | None) -> Tensor:
             lifted = zip((1, 1, 0), (kernel, stride, padding), strict=True)
             window: list[Any] = [(neutral, *sizes[axes])[-2:] for neutral, sizes in lifted]
-            options = (*window, ceil_mode, count_include_pad, divisor)
+            options: list[Any] = [*window, ceil_mode, count_include_pad, divisor]
             return F.avg_pool2d(images.movedim(-1, 1), *options).movedim(1, -1)
 
         if rank == 1:

@@ -44,11 +44,11 @@ def _mag_max_pool(rank: int) -> Callable[..., Any]:
 mag_max_pool1d, mag_max_pool2d, mag_max_pool3d = map(_mag_max_pool, (1, 2, 3))
 
 
-def _positions(values: Tensor, window: tuple[tuple[int, ...], ...], ceil_mode: bool, last: bool) -> Tensor:
+def _positions(values: Tensor, window: Any, ceil_mode: bool, last: bool) -> Tensor:
     if len(window[0]) == 1:  # Torch has no channels-last kernel for one axis.
         window = tuple((first, *each) for first, each in zip((1, 1, 0, 1), window, strict=True))
         return _positions(values.unsqueeze(-2), window, ceil_mode, last).squeeze(-2)
-    pool = F.max_pool2d_with_indices if len(window[0]) == 2 else F.max_pool3d_with_indices
+    pool: Any = F.max_pool2d_with_indices if len(window[0]) == 2 else F.max_pool3d_with_indices
     return dense(pool(dense(values, last), *window, ceil_mode=ceil_mode)[1], last)
 
 

@@ -3,6 +3,7 @@ from torch.nn.functional import l1_loss, mse_loss
 
 from complextorch_fast.nn import functional as F
 from tests.contract.case import Case, Real
+from tests.rigs.routes import routes
 
 DISTANCES = {
     "split_l1_loss": lambda x, y: (x - y).real.abs() + (x - y).imag.abs(),
@@ -50,12 +51,13 @@ def elementwise(name, oracle, reduction, shape, *args, **options):
         lambda x, y: getattr(F, name)(x, y, *args, reduction=reduction),
         lambda x, y: REDUCED[reduction](oracle(x, y, *args)),
         [shape, shape[1:]],
+        routes("triton" if name in DISTANCES and shape != TINY else None),
         has_channels=reduction == "none",
         **options,
     )
 
 
-TINY, LARGER = (3, 4, 5), (3, 5, 139)
+TINY, LARGER = (3, 4, 5), (3, 5, 279)
 IMAGES = (2, 3, 21, 19)
 
 CASES = [
@@ -64,8 +66,8 @@ CASES = [
         for name, oracle in {**DISTANCES, "log_error": log_error}.items()
         for reduction, shape in (("none", TINY), ("mean", LARGER), ("none", LARGER))
     ),
-    elementwise("cauchy_error", DISTANCES["cauchy_error"], "none", (3, 7, 101), 0.7, thorough=True),
-    elementwise("log_error", log_error, "none", (3, 4, 47), thorough=True),
+    elementwise("cauchy_error", DISTANCES["cauchy_error"], "none", (3, 7, 201), 0.7, thorough=True),
+    elementwise("log_error", log_error, "none", (3, 4, 347), thorough=True),
     elementwise("mse_loss", DISTANCES["mse_loss"], "sum", LARGER),
     elementwise("split_ssim", split_ssim, "none", (2, 3, 14, 13), 2.0, 4, thorough=True),
     elementwise("split_ssim", split_ssim, "mean", IMAGES),
