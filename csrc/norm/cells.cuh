@@ -132,17 +132,6 @@ struct Walk {
   const Cells& cells_;
 };
 
-// In these loops nvcc loses sight of a pack's alignment, and would split `store` into two 8-byte halves.
-template <int N>
-__device__ __forceinline__ void store_whole(float2* address, const Pack<float2, N>& pack) {
-#ifdef __CUDA_ARCH__
-  if constexpr (N == 2) {
-    __stwb(reinterpret_cast<float4*>(address), make_float4(pack[0].x, pack[0].y, pack[1].x, pack[1].y));
-  } else
-#endif
-    store<N>(address, pack);
-}
-
 template <int N>
 struct InputAndResidual {
   Pack<float2, N> input, residual;
@@ -197,7 +186,7 @@ __global__ void __launch_bounds__(kBlock, 2) cell_forward(Problem problem, Cells
       output[slot] = weight[slot](whiten[slot](fetched.input[slot]), bias[slot]);
       if (job.gates) output[slot] = crelu(output[slot] + fetched.residual[slot]);
     }
-    store_whole(job.output + offset, output);
+    store_global(job.output + offset, output);
     if (N == 2 && job.gates) job.gates[offset >> 1] = gate_bits(output[0]) | gate_bits(output[N - 1]) << 2;
   });
 }
@@ -247,8 +236,8 @@ __global__ void __launch_bounds__(kBlock, 2) cell_backward(Problem problem, Cell
     for (int slot = 0; slot < N; ++slot) {
       grad_input[slot] = pull_back[slot](whiten[slot](fetched.input[slot]), weight[slot](grad[slot]));
     }
-    store_whole(job.grad_input + offset, grad_input);
-    if (job.grad_residual) store_whole(job.grad_residual + offset, grad);
+    store_global(job.grad_input + offset, grad_input);
+    if (job.grad_residual) store_global(job.grad_residual + offset, grad);
   });
 }
 
