@@ -1,0 +1,39 @@
+"""Attention on the whole score matrix, differentiated by autograd: for tiny inputs and second derivatives."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from complextorch_fast.ops.attention import dropout, masks
+from complextorch_fast.ops.attention.problem import Attention
+from complextorch_fast.ops.attention.ranges import needs_double
+
+
+def attend(problem: Attention) -> Tensor:
+    if needs_double(problem):
+        return attend(problem.in_double()).to(torch.complex64)
+    query, key, value, mask, codes, dropout_p, causal, scale, softmax = problem
+    scores = query @ (key * scale).mH
+    if causal:
+        mask = masks.with_causal(mask, *problem.sizes[2:], query.device)
+    if softmax == "split":
+        parts = masked_softmax(torch.view_as_real(scores).movedim(4, 0), mask)
+        weights = torch.complex(*parts.unbind())
+    else:
+        weights = masked_softmax(scores.real if softmax == "real" else scores.abs(), mask)
+        weights = weights * scores.sgn() if softmax == "phase" else weights.to(value.dtype)
+    if codes is not None:
+        of_queries, of_keys = dropout.split_codes(codes, query.shape[2])
+        kept = (of_queries * of_keys >= dropout.threshold(dropout_p)).movedim(0, 4)
+        weights = torch.view_as_complex(torch.view_as_real(weights) * kept) * dropout.gain(dropout_p)
+    return weights @ value
+
+
+def masked_softmax(logits: Tensor, mask: Tensor | None) -> Tensor:
+    """The real softmax over the last axis; 0 in a row that is masked throughout."""
+    if mask is None:
+        return logits.softmax(-1, logits.dtype)
+    bias = masks.additive(mask, logits.dtype)
+    live = (bias != -math.inf).any(-1, keepdim=True)
+    return (logits + bias.where(live, 0)).softmax(-1, logits.dtype) * live

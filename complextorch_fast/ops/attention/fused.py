@@ -1,0 +1,67 @@
+"""The split and real softmaxes through torch's fused real attention.
+
+Re(Q K^H) is the real product of the real views, and Im(Q K^H) is that of -jQ with K.
+"""
+
+import contextlib
+
+import torch
+from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import pad, scaled_dot_product_attention
+
+from complextorch_fast.ops.attention import masks
+from complextorch_fast.ops.attention.problem import Attention
+from complextorch_fast.runtime.views import as_complex, as_real
+
+# On a card, a row of 16-bit numbers must fill whole 16-byte words.
+_ALIGNMENT = 4
+_LARGEST_GRID = 65535
+
+
+def declines(problem: Attention) -> str | None:
+    """Why torch would hold the whole score matrix for this call, or None if it would not."""
+    query, mask = problem.query, problem.mask
+    if query.is_cpu:
+        if problem.dropout_p or (mask is not None and mask.requires_grad):
+            return "torch's fused attention has no dropout and no mask gradient on the CPU"
+        return None
+    if not query.is_cuda or torch.version.hip or query.dtype != torch.complex64:
+        return f"torch has no fused attention for {query.dtype} on this device"
+    if problem.dropout_p == 1 or max(query.shape[:2]) > _LARGEST_GRID:
+        return "torch's fused attention cannot launch this call"
+    if mask is not None and mask.requires_grad and mask.shape[2] == 1:
+        return "torch's fused attention would hold this mask's gradient for every query"
+    return None
+
+
+def attend(problem: Attention) -> Tensor:
+    query, key, value, mask, _, dropout_p, causal, scale, softmax = problem
+    key_width, value_width = (-(-each.shape[3] // _ALIGNMENT) * _ALIGNMENT for each in (key, value))
+    if query.is_cpu:  # Its kernel takes equal widths only.
+        key_width = value_width = max(key_width, value_width)
+    keys, values = _real_rows(key, key_width), _real_rows(value, value_width)
+    if mask is not None:
+        mask = masks.additive(mask, keys.dtype).expand(-1, -1, -1, key.shape[2]).contiguous()
+    # Of a card's kernels, only this one takes a mask with ``is_causal`` and gives 0 for a fully masked row.
+    one_kernel = mask is not None and query.is_cuda
+
+    def real_attention(query: Tensor) -> Tensor:
+        with sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION) if one_kernel else contextlib.nullcontext():
+            rows = scaled_dot_product_attention(
+                _real_rows(query, key_width), keys, values, mask, dropout_p, causal, scale=scale
+            )
+        return as_complex(rows.to(keys.dtype).unflatten(3, (-1, 2)))[..., : value.shape[3]]
+
+    output = real_attention(query)
+    return torch.add(output, real_attention(query * -1j), alpha=1j) if softmax == "split" else output
+
+
+def _real_rows(tokens: Tensor, width: int) -> Tensor:
+    if tokens.shape[3] != width:
+        tokens = pad(tokens, (0, width - tokens.shape[3]))
+    *outer, inner = tokens.stride()
+    aligned = inner == 1 and all(stride and stride % _ALIGNMENT == 0 for stride in outer)
+    if not (aligned and (torch.compiler.is_compiling() or tokens.storage_offset() % _ALIGNMENT == 0)):
+        tokens = tokens.clone(memory_format=torch.contiguous_format)
+    return as_real(tokens).flatten(3)
