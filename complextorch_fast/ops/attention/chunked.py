@@ -65,7 +65,7 @@ def backward(problem: Attention, grad: Tensor, saved: Tensor | None, gradients: 
         wide = InputGradients.empty(problem := problem.in_double(), [each is not None for each in gradients])
         backward(problem, grad.to(torch.complex128), None, wide)
         for target, source in zip(gradients, wide, strict=True):
-            if target is not None:
+            if target is not None and source is not None:
                 target.copy_(source)
         return
     tiles = _Tiles(problem, saved)

@@ -29,6 +29,7 @@ class Config(NamedTuple):
             "KEYS": self.keys,
             "num_warps": 4,
             "num_stages": 1,
+            "maxnreg": 255,  # Left to itself, ptxas may spill a little to fit one more block.
             "enable_fp_fusion": False,
         }
 

@@ -76,7 +76,7 @@ def _load_slab(
 
 @triton.jit
 def in_pieces(values: tl.tensor, PIECES: tl.constexpr) -> tl.tuple:
-    pieces = ()
+    pieces = ()  # type: tl.tuple
     for piece in tl.static_range(PIECES):
         pieces += (values.to(tl.bfloat16),)
         values -= pieces[piece].to(tl.float32)
@@ -90,7 +90,7 @@ def load_tile(
     """The pieces of tile ``block * slabs + slab``."""
     row, column = tl.arange(0, ROWS) * (2 * SLAB), tl.arange(0, 2 * SLAB)
     offsets = column[:, None] + row[None, :] if TRANSPOSED else row[:, None] + column[None, :]
-    pieces = ()
+    pieces = ()  # type: tl.tuple
     for piece in tl.static_range(PIECES):
         pieces += (tl.load(packed + (index * PIECES + piece) * (ROWS * 2 * SLAB) + offsets),)
     return pieces
