@@ -19,7 +19,8 @@ from complextorch_fast.runtime.views import as_real
 RealLayer = Callable[[Tensor], Tensor]
 # How many planes to interleave, best first: enough to fill a vector, and few enough to transpose in cache.
 GROUPS = (8, 12, 10, 9, 14, 15, 11, 13, 7, 6, 5, 4)
-LARGEST_UNGROUPED = 2**14
+# Up to these sizes, a call for each part is cheaper than the views, and than the transposes.
+LARGEST_SPLIT, LARGEST_UNGROUPED = 2**9, 2**14
 
 
 def require_spatial(input: Tensor, rank: int) -> None:
@@ -42,16 +43,25 @@ def on_each_part(layer: RealLayer, input: Tensor, rank: int) -> Tensor:
 
 def on_both_parts(layer: RealLayer, layer_channels_last: RealLayer, input: Tensor, rank: int) -> Tensor:
     """The two layers do the same. The second gets (images, *spatial, channels), and returns that order."""
-    if has_channels_last(input, rank):
+    if has_channels_last(input, rank) and not is_tiny(input, LARGEST_SPLIT):
         return _interleaved(layer_channels_last, input.movedim(1, -1)).movedim(-1, 1)
-    if input.is_cpu and not is_tiny(input, LARGEST_UNGROUPED) and not is_transformed():
-        leading, spatial = input.shape[:-rank], input.shape[-rank:]
-        for group in GROUPS:
-            if math.prod(leading) % group == 0:
-                images = _transposed(input.reshape(-1, group, math.prod(spatial)))
-                images = _interleaved(layer_channels_last, images.view(-1, *spatial, group))
-                return _transposed(images.flatten(1, -2)).view(*leading, *images.shape[1:-1])
-    return on_each_part(layer, input, rank)
+    if (group := planes_to_interleave(input, rank)) is None:
+        return on_each_part(layer, input, rank)
+    leading, spatial = input.shape[:-rank], input.shape[-rank:]
+    images = _transposed(input.reshape(-1, group, math.prod(spatial)))
+    images = _interleaved(layer_channels_last, images.view(-1, *spatial, group))
+    return _transposed(images.flatten(1, -2)).view(*leading, *images.shape[1:-1])
+
+
+def planes_to_interleave(input: Tensor, rank: int) -> int | None:
+    """How many planes of a contiguous input to treat as one image's channels, if that pays."""
+    if not input.is_cpu or is_tiny(input, LARGEST_UNGROUPED) or is_transformed() or not input.numel():
+        return None
+    planes = math.prod(input.shape[:-rank])
+    for group in GROUPS:
+        if planes % group == 0:
+            return group
+    return None
 
 
 def _interleaved(layer: RealLayer, images: Tensor) -> Tensor:

@@ -8,11 +8,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from complextorch_fast.runtime.layout import dense, empty
 from complextorch_fast.runtime.operator import (
     Call,
     Complex,
     Gradients,
     Operator,
+    is_traced,
     is_transformed,
     may_be_skipped,
 )
@@ -31,15 +33,11 @@ class Phasor(NamedTuple):
 
     def cross(self, other: "Phasor") -> Tensor:
         """The sine of the angle from ``other``."""
-        return torch.addcmul(self.sin * other.cos, self.cos, other.sin, value=-1)
+        return (self.sin * other.cos).add_(-self.cos * other.sin)
 
     def dot(self, other: "Phasor") -> Tensor:
         """The cosine of the angle from ``other``."""
         return torch.addcmul(self.cos * other.cos, self.sin, other.sin)
-
-    def angle_from(self, other: "Phasor") -> Tensor:
-        """The phase difference, from -pi to pi, and 0 where either has no phase."""
-        return angle(self.dot(other), self.cross(other))
 
 
 def is_tiny(tensor: Tensor, most: int = FEW) -> bool:
@@ -67,12 +65,12 @@ def angle(cos: Tensor, sin: Tensor) -> Tensor:
     return torch.atan2(sin, cos + is_zero(cos).mul_(is_zero(sin)))
 
 
-def moduli(input: Tensor) -> Tensor:
-    """``|input|`` in its layout, with no gradient."""
+def moduli(input: Tensor, last: bool) -> Tensor:
+    """``|input|`` with no gradient: channels-last if ``last``, else contiguous."""
     input = input.detach()
-    if not input.is_cpu or is_tiny(input):
-        return input.abs()
-    real, imag = _parts(input)
+    if not input.is_cpu or is_tiny(input) or is_traced() or is_transformed():
+        return dense(input.abs(), last)
+    real, imag = (empty(part, part.shape, last).copy_(part) for part in as_real(input).unbind(-1))
     return real.hypot_(imag)
 
 

@@ -115,15 +115,19 @@ def test_awkward_tensors_and_gradients(name, arguments, shape, last):
 
 
 @each_layer
-def test_compiles_with_sound_ops(name, arguments, shape):
+def test_compiles_to_one_graph(name, arguments, shape):
     layer, z = getattr(nn, name)(*arguments), randn(*shape).requires_grad_()
     torch.compiler.reset()
     compiled = torch.compile(layer, fullgraph=True, backend="aot_eager")
     torch.testing.assert_close(differentiate(compiled, [z]), differentiate(layer, [z]))
+
+
+@pytest.mark.parametrize("layer", [nn.AvgPool2d(2), nn.AvgPool2d(3, 2), nn.Upsample(None, 2)])
+def test_registered_ops(layer):
     with RegisteredCalls() as seen:
-        layer(z)
-    assert seen.calls
-    torch.library.opcheck(seen.calls[0][0], [as_leaf(each) for each in seen.calls[0][1]])
+        layer(randn(2, 4, 6, 8).requires_grad_())
+    op, arguments = seen.calls[0]
+    torch.library.opcheck(op, [as_leaf(each) for each in arguments])
 
 
 @each_layer

@@ -17,7 +17,7 @@ from complextorch_fast.runtime.operator import is_traced, is_transformed
 LOG_COSH_IS_LINEAR = 30.0
 # Within these, s / c^2 fits single precision.
 LARGEST_SQUARE, LARGEST_SCALE = 1e18, 1e9
-ELEMENTS_AT_ONCE = 2**17
+ELEMENTS_AT_ONCE = 2**18
 
 
 class Penalty(NamedTuple):

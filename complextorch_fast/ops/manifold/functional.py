@@ -8,12 +8,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.manifold.mean import points
-from complextorch_fast.ops.planes import Phasor, real_dtype
+from complextorch_fast.ops.manifold.mean import mean_direction, mean_log, points
+from complextorch_fast.ops.planes import angle, is_tiny, real_dtype
 from complextorch_fast.runtime.checks import per_axis, require, require_complex, require_tensor
 from complextorch_fast.runtime.layout import dense, is_channels_last
 
 Size = int | Sequence[int]
+# Up to this many elements, one convolution of all four planes is cheaper than one of each.
+LARGEST_JOINED = 2**14
 
 
 def wfm_conv1d(input: Tensor, weight: Tensor, stride: Size = 1, padding: Size = 0) -> Tensor:
@@ -44,12 +46,12 @@ def wfm_relu(input: Tensor, weight_mag: Tensor, weight_phase: Tensor) -> Tensor:
     per_channel = (-1, *(1,) * (input.dim() - 2))
     of_mag, of_phase = weight_mag.square().view(per_channel), weight_phase.square().view(per_channel)
     z = points(input)
-    floor = z.mean_log(lambda plane: (plane * of_mag).sum(1, keepdim=True)).exp() * z.unit
-    mean = z.mean_direction(lambda plane: (plane * of_phase).sum(1, keepdim=True))
     modulus, cos, sin = z.directions
+    floor = mean_log(*((plane * of_mag).sum(1, keepdim=True) for plane in (z.logs, z.counts))).exp() * z.unit
+    mean = mean_direction(*((plane * of_phase).sum(1, keepdim=True) for plane in (cos, sin)))
     behind = mean.cross(z.directions).relu_()
-    modulus = floor + (modulus - floor).relu_()
-    real, imag = torch.addcmul(cos, behind, -mean.sin), torch.addcmul(sin, behind, mean.cos)
+    modulus = floor + (-floor + modulus).relu_()
+    real, imag = (behind * -mean.sin).add_(cos), (behind * mean.cos).add_(sin)
     return dense(torch.complex(real * modulus, imag * modulus), is_channels_last(input))
 
 
@@ -68,17 +70,18 @@ def wfm_distance(input: Tensor, weights: Tensor, combine_weight: Tensor, bias: T
     _require_weight("combine_weight", combine_weight, (2,), input)
     _require_weight("bias", bias, (2,), input)
     shares, axes = weights.square().view(input.shape[1:]), tuple(range(1, input.dim()))
-
-    def total(plane: Tensor) -> Tensor:
-        return (plane * shares).sum(axes, keepdim=True)
-
     z = points(input)
+    _, cos, sin = z.directions
+    sums = [(plane * shares).sum(axes, keepdim=True) for plane in (z.logs, z.counts, cos, sin)]
+    mean = mean_direction(*sums[2:])
     (turn, growth), (of_phase, of_mag) = bias.unbind(), combine_weight.square().unbind()
-    mean, backwards = z.mean_direction(total), Phasor(turn, turn.cos(), -turn.sin())
-    centre = Phasor(mean.modulus, mean.dot(backwards), mean.cross(backwards))
-    radial = (z.logs - (z.mean_log(total) + growth)).abs()
-    radial = radial if z.present is None else radial * z.present
-    distance = torch.addcmul(radial * of_mag, z.directions.angle_from(centre).abs(), of_phase)
+    radial = z.logs + (-growth - mean_log(*sums[:2]))
+    angular = torch.atan2(sin, cos if z.present is None else cos + (1 - z.present))
+    angular = angular + (-turn - angle(mean.cos, mean.sin))
+    angular = angular.add_(angular.detach().div(math.tau).round_(), alpha=-math.tau)
+    # No angle is measured from a mean that has no direction.
+    distance = (radial.abs() * of_mag).add_(angular.abs() * (of_phase * mean.modulus.detach().sign()))
+    distance = distance if z.present is None else distance * z.present
     return dense(distance, is_channels_last(input))
 
 
@@ -120,7 +123,12 @@ def _conv(input: Tensor, weight: Tensor, stride: tuple[int, ...], padding: tuple
             return torch._convolution(plane, shares, None, *geometry, False, True, True, allow_tf32=False)
 
     z = points(input)
-    modulus, mean = z.mean_log(total).exp() * z.unit, z.mean_direction(total)
+    planes = z.logs, z.counts, z.directions.cos, z.directions.sin
+    if is_tiny(input, LARGEST_JOINED):
+        sums = total(torch.cat(planes)).split([len(plane) for plane in planes])
+    else:
+        sums = tuple(map(total, planes))
+    modulus, mean = mean_log(*sums[:2]).exp() * z.unit, mean_direction(*sums[2:])
     return dense(torch.complex(mean.cos * modulus, mean.sin * modulus), last)
 
 

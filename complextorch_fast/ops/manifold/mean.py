@@ -3,7 +3,6 @@
 Zero has neither, so it is left out, like padding, and the other weights are scaled to sum to 1.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -11,9 +10,6 @@ from torch import Tensor
 
 from complextorch_fast.ops.planes import Phasor, is_zero, phasor
 from complextorch_fast.runtime.operator import may_be_skipped
-
-WeightedSum = Callable[[Tensor], Tensor]
-"""Sums of each sample's plane, with weights that are not negative."""
 
 
 class Points(NamedTuple):
@@ -26,13 +22,20 @@ class Points(NamedTuple):
     present: Tensor | None
     """0 at zero and 1 elsewhere; None if there is no zero."""
 
-    def mean_log(self, total: WeightedSum) -> Tensor:
-        weight = total(torch.ones_like(self.logs[:1]) if self.present is None else self.present)
-        return total(self.logs) / (weight + is_zero(weight))
+    @property
+    def counts(self) -> Tensor:
+        """The plane whose weighted sum is the total weight. One sample of ones serves for all."""
+        return torch.ones_like(self.logs[:1]) if self.present is None else self.present
 
-    def mean_direction(self, total: WeightedSum) -> Phasor:
-        """It is 0 where the directions cancel."""
-        return phasor(torch.complex(total(self.directions.cos), total(self.directions.sin)))
+
+def mean_log(logs: Tensor, counts: Tensor) -> Tensor:
+    """From the weighted sums of those two planes."""
+    return logs / (counts + is_zero(counts))
+
+
+def mean_direction(cos: Tensor, sin: Tensor) -> Phasor:
+    """From the weighted sums of those two planes. It is 0 where the directions cancel."""
+    return phasor(torch.complex(cos, sin))
 
 
 def points(input: Tensor) -> Points:

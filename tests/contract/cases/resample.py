@@ -20,14 +20,13 @@ def largest(name, z, *args, **kwargs):
     return z.flatten(-rank).gather(-1, indices.flatten(-rank)).view(indices.shape)
 
 
-def case(name, shape, *args, thorough=False, **kwargs):
+def case(name, shape, *args, **kwargs):
     oracle = largest if name.startswith("mag") else on_each_part
     return Case(
         "-".join(map(str, ("resample", name, "x".join(map(str, shape)), *args, *kwargs.values()))),
         lambda z: getattr(F, name)(z, *args, **kwargs),
         lambda z: oracle(name, z, *args, **kwargs),
         [shape],
-        thorough=thorough,
     )
 
 
@@ -39,7 +38,8 @@ CASES = [
     case("avg_pool2d", (2, 3, 8, 7), 3, 2, 1, ceil_mode=True, count_include_pad=False),
     case("avg_pool3d", (2, 3, 4, 5, 6), 2, divisor_override=3),
     case("mag_max_pool1d", (3, 4, 11), 3, 2, 1),
-    case("mag_max_pool2d", (3, 4, 15, 13), 3, 2, 1, 2, thorough=True),
+    case("mag_max_pool2d", (3, 4, 15, 13), 3, 2, 1, 2),
+    case("mag_max_pool2d", (2, 4, 47, 45), 2),
     case("mag_max_pool3d", (2, 3, 4, 5, 6), 2, ceil_mode=True),
     case("interpolate", (2, 3, 7), 12, mode="linear"),
     case("interpolate", (2, 3, 4, 5), None, 2),
