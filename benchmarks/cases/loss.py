@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from benchmarks.case import Case, Formula, Shape, streaming
-from benchmarks.sides import peer
+from benchmarks.sides import peer, plain
 from complextorch_fast import nn
 
 
@@ -42,6 +42,9 @@ FORMULAS: dict[str, Formula] = {
 def loss(name: str, shape: Shape, **options: Any) -> Case:
     inner = (torch.nn.L1Loss(), torch.nn.MSELoss()) if name.startswith("Generalized") else ()
     state = {"param": torch.full((1,), 0.5)} if name == "PerpLossSSIM" else {}
+    theirs = peer(f"complextorch.nn.modules.loss.{name}", *inner, state=lambda _: state)
+    # Its PerpLossSSIM returns shape (1,).
+    as_scalar = plain(lambda layer, x, y: layer(x, y).squeeze())
     return Case(
         name=name,
         group="losses",
@@ -49,9 +52,7 @@ def loss(name: str, shape: Shape, **options: Any) -> Case:
         more_inputs=[shape],
         ours=lambda: getattr(nn, name)(*inner),
         reference=FORMULAS[name],
-        baselines={
-            "complextorch": peer(f"complextorch.nn.modules.loss.{name}", *inner, state=lambda _: state)
-        },
+        baselines={"complextorch": (lambda layer: as_scalar(theirs(layer))) if state else theirs},
         floor=streaming(shape, forward=16, backward=32),
         **options,
     )

@@ -98,6 +98,11 @@ def test_log_error_at_zero():
     assert of_numbers(nn.CVLogError(), 1j, 0) == close((math.log(2.0**-149) ** 2, -2j * math.log(2.0**-149)))
 
 
+def test_log_error_at_zero_is_the_same_in_double():
+    x, y = torch.zeros(3, dtype=torch.complex64), randn(3)
+    assert F.log_error(x.cdouble(), y.cdouble()).item() == close(F.log_error(x, y).item())
+
+
 @pytest.mark.parametrize("zero", [0j, complex(-0.0, 0), complex(-0.0, -0.0)])
 def test_zero_has_no_phase_error(zero):
     assert of_numbers(build("GeneralizedPolarLoss"), -2j, zero) == (2, -1j)

@@ -13,6 +13,7 @@ from complextorch_fast.ops.planes import is_tiny, is_zero, phasor, polar
 # Torch's own complex functions and their gradients are safe for moduli within this factor of 1.
 MODERATE = 1e9
 PERP_WINDOW = 7
+LOG_OF_ZERO = math.log(2.0**-149)
 Pair = tuple[Tensor, Tensor]
 
 
@@ -36,7 +37,7 @@ def polar_loss(
 
 
 def log_error(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
-    """``|ln(input / target)|^2``. A zero counts as the dtype's smallest positive modulus."""
+    """``|ln(input / target)|^2``. A zero counts as 2^-149, the smallest positive float32."""
     target = checked_target(input, target, reduction)
     if _is_tiny_and_moderate(input, target):
         squares = torch.view_as_real((input / target).log()).square()
@@ -85,9 +86,8 @@ def _times(weight: float, loss: Tensor) -> Tensor:
 
 
 def _log(modulus: Tensor) -> Tensor:
-    limits = torch.finfo(modulus.dtype)
     zero = is_zero(modulus)
-    return (modulus + zero).log().add_(zero, alpha=math.log(limits.tiny) + math.log(limits.eps))
+    return (modulus + zero).log().add_(zero, alpha=LOG_OF_ZERO)
 
 
 def _is_tiny_and_moderate(input: Tensor, target: Tensor) -> bool:
