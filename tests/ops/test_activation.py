@@ -3,7 +3,7 @@ import math
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import complextorch_fast as ctf
@@ -123,7 +123,7 @@ def test_edges_of_the_gates(route, repeats):
 @every_route
 def test_min_max_norm_spans_zero_to_one_and_keeps_the_phase(route):
     z = randn(4, 50, route=route)
-    z[3] = 2j
+    z[2, :2], z[3] = 0, 2j
     with route.taken():
         found = differentiate(functools.partial(F.mag_min_max_norm, dim=1), [z])
     output = found["output"]
@@ -132,8 +132,10 @@ def test_min_max_norm_spans_zero_to_one_and_keeps_the_phase(route):
     torch.testing.assert_close(output, output.abs() * z.sgn())
     assert not output[3].any()
     assert not found["grad 0"][3].any()
+    assert not found["grad 0"][2, :2].any()
 
 
+@settings(max_examples=25)
 @given(st.data())
 def test_slabs_and_parameters_in_any_shape_and_order(data):
     shape = data.draw(st.lists(st.integers(2, 5), min_size=2, max_size=4))

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from complextorch_fast.ops.activation.moduli import flags, moduli
+from complextorch_fast.ops.activation.scratch import Scratch
 
 Terms = Callable[[], Sequence[Tensor]]
 """Gives each element's share of each parameter's gradient. It is called only if those are wanted."""
@@ -35,10 +36,12 @@ class Formula(abc.ABC):
         return self.plain(z, *args)
 
     @abc.abstractmethod
-    def forward(self, z: Tensor, out: Tensor, *args: Any) -> None: ...
+    def forward(self, z: Tensor, out: Tensor, scratch: Scratch, *args: Any) -> None: ...
 
     @abc.abstractmethod
-    def backward(self, z: Tensor, grad: Tensor, out: Tensor, *args: Any) -> Terms | None: ...
+    def backward(
+        self, z: Tensor, grad: Tensor, out: Tensor, scratch: Scratch, *args: Any
+    ) -> Terms | None: ...
 
 
 def tame_divisor(r: Tensor) -> Tensor | None:
@@ -73,6 +76,10 @@ class OfModulus(Formula):
 class Polar(OfModulus):
     """``f(r) z / r``. At zero the value is 0, and the gradient is ``f'(0)`` if ``f(0)`` is 0, else 0."""
 
+    def has_slope_at_zero(self, *args: Any) -> bool:
+        """False makes the gradient at zero 0, whatever ``f`` does, and saves some passes."""
+        return True
+
     @abc.abstractmethod
     def modulus(self, r: Tensor, *args: Any) -> Tensor:
         """``f``, as a new tensor, by ops that autograd can follow."""
@@ -87,28 +94,28 @@ class Polar(OfModulus):
     def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor, *args: Any) -> Tensor:
         return z * (self.modulus(r, *args) / divisor)
 
-    def forward(self, z: Tensor, out: Tensor, *args: Any) -> None:
-        found = moduli(z, out)
+    def forward(self, z: Tensor, out: Tensor, scratch: Scratch, *args: Any) -> None:
+        found = moduli(z, scratch)
         f = self.modulus(found.r, *args)
         if found.extreme:
-            found.unit(out).mul_(f)
+            found.unit(out, scratch).mul_(f)
         else:
             out.copy_(f.div_(found.length)).mul_(z)
 
-    def backward(self, z: Tensor, grad: Tensor, out: Tensor, *args: Any) -> Terms:
+    def backward(self, z: Tensor, grad: Tensor, out: Tensor, scratch: Scratch, *args: Any) -> Terms:
         """Turned onto the real axis, the Jacobian is diagonal: ``f'`` along it and ``f / r`` across."""
-        found = moduli(z, out)
-        r, unit = found.r, found.unit(out)
+        found = moduli(z, scratch)
+        r, unit = found.r, found.unit(out, scratch)
         f = self.modulus(r, *args)
         slope = self.slope(r, f, *args)
-        turned = torch.conj_physical(unit).mul_(grad)
+        turned = torch.conj_physical(unit, out=scratch.first).mul_(grad)
         if found.extreme:
             stretched = torch.complex(slope * turned.real, _across(r, f, slope, turned.imag))
         else:
-            stretched = torch.complex(slope, f / found.length)
-            torch.view_as_real(stretched).mul_(torch.view_as_real(turned))
+            stretched = torch.complex(slope, scratch.real.mul_(f), out=scratch.second)
+            torch.view_as_real(stretched).mul_(scratch.pairs)
         unit.mul_(stretched)
-        if found.zero is not None:
+        if found.zero is not None and self.has_slope_at_zero(*args):
             out.addcmul_(grad, found.zero.mul_(flags(torch.eq, f, 0)).mul_(slope))
         return lambda: [each * turned.real for each in self.partials(r, f, slope, *args)]
 
@@ -142,8 +149,8 @@ class Gate(Formula):
     def plain(self, z: Tensor, *args: Any) -> Tensor:
         return z * self.factor(z.detach(), *args)
 
-    def forward(self, z: Tensor, out: Tensor, *args: Any) -> None:
-        self.backward(z, z, out, *args)
+    def forward(self, z: Tensor, out: Tensor, scratch: Scratch, *args: Any) -> None:
+        self.backward(z, z, out, scratch, *args)
 
-    def backward(self, z: Tensor, grad: Tensor, out: Tensor, *args: Any) -> None:
+    def backward(self, z: Tensor, grad: Tensor, out: Tensor, scratch: Scratch, *args: Any) -> None:
         out.copy_(self.factor(z, *args)).mul_(grad)

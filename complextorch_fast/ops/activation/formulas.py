@@ -18,6 +18,7 @@ from complextorch_fast.ops.activation.formula import (
     Terms,
 )
 from complextorch_fast.ops.activation.moduli import flags, moduli
+from complextorch_fast.ops.activation.scratch import Scratch
 from complextorch_fast.ops.softmax.real import FEW
 
 aten = torch.ops.aten
@@ -39,6 +40,9 @@ class PolarTanh(SmoothPolar):
 
 
 class PolarSquash(Polar):
+    def has_slope_at_zero(self) -> bool:
+        return False
+
     def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor) -> Tensor:
         return z * (divisor + divisor.reciprocal()).reciprocal()
 
@@ -74,6 +78,9 @@ class SigLog(Polar):
 class RatioMask(Polar):
     few = 2**13
 
+    def has_slope_at_zero(self) -> bool:
+        return False
+
     def modulus(self, r: Tensor) -> Tensor:
         return r.sigmoid()
 
@@ -82,10 +89,15 @@ class RatioMask(Polar):
 
 
 class ModReLU(Polar):
+    def has_slope_at_zero(self, bias: Tensor) -> bool:
+        """With a bias of 0 this is the identity. Only on the CPU is it free to look."""
+        return not (bias.is_cpu and bias.all())
+
     def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor, bias: Tensor) -> Tensor:
         gain = self.modulus(r, bias) / divisor
-        # With a bias of 0 this is the identity, at zero too.
-        return z * (gain if divisor is r or bias.all() else gain + ((r == 0) & (bias == 0)))
+        if divisor is not r and self.has_slope_at_zero(bias):
+            gain = gain + ((r == 0) & (bias == 0))
+        return z * gain
 
     def modulus(self, r: Tensor, bias: Tensor) -> Tensor:
         return r.add(bias).relu_()
@@ -99,6 +111,9 @@ class ModReLU(Polar):
 
 class Stretch(Polar):
     """Moduli from ``low`` to ``low + span`` onto 0 to 1."""
+
+    def has_slope_at_zero(self, low: Tensor, span: Tensor) -> bool:
+        return False
 
     def modulus(self, r: Tensor, low: Tensor, span: Tensor) -> Tensor:
         return (r - low) / span
@@ -166,15 +181,16 @@ class Mod(OfModulus):
     def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor) -> Tensor:
         return r
 
-    def forward(self, z: Tensor, out: Tensor) -> None:
-        out.copy_(moduli(z, torch.empty_like(z)).r)
+    def forward(self, z: Tensor, out: Tensor, scratch: Scratch) -> None:
+        scratch.length = out  # Then the copy is mostly of a tensor onto itself, and free.
+        out.copy_(moduli(z, scratch).r)
 
-    def backward(self, z: Tensor, grad: Tensor, out: Tensor) -> None:
-        found = moduli(z, out)
+    def backward(self, z: Tensor, grad: Tensor, out: Tensor, scratch: Scratch) -> None:
+        found = moduli(z, scratch)
         if found.extreme:
-            found.unit(out).mul_(grad)
+            found.unit(out, scratch).mul_(grad)
         else:
-            out.copy_(grad / found.length).mul_(z)
+            out.copy_(torch.div(grad, found.length, out=scratch.real)).mul_(z)
 
 
 class Cardioid(OfModulus):
@@ -183,18 +199,17 @@ class Cardioid(OfModulus):
     def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor) -> Tensor:
         return z * ((z.real + r) / (divisor + divisor))
 
-    def forward(self, z: Tensor, out: Tensor) -> None:
-        found = moduli(z, out)
+    def forward(self, z: Tensor, out: Tensor, scratch: Scratch) -> None:
+        found = moduli(z, scratch)
         out.copy_(self._gain(found.scaled, found.length)).mul_(z)
 
-    def backward(self, z: Tensor, grad: Tensor, out: Tensor) -> None:
-        found = moduli(z, out)
-        gain, unit = self._gain(found.scaled, found.length), found.unit(torch.empty_like(z))
+    def backward(self, z: Tensor, grad: Tensor, out: Tensor, scratch: Scratch) -> None:
+        found = moduli(z, scratch)
+        gain, unit = self._gain(found.scaled, found.length), found.unit(scratch.second, scratch)
         if found.zero is not None:
             gain.sub_(found.zero, alpha=0.5)
-        products = torch.mul(torch.view_as_real(unit), torch.view_as_real(grad), out=torch.view_as_real(out))
-        turn = torch.add(*products.unbind(-1)).mul_(unit.imag)
-        out.copy_(gain).mul_(grad).add_(unit.mul_(turn), alpha=-0.5j)
+        turn = scratch.dot(torch.view_as_real(unit), torch.view_as_real(grad), scratch.real).mul_(unit.imag)
+        out.copy_(gain).mul_(grad).addcmul_(unit, scratch.first.copy_(turn), value=-0.5j)
 
     def _gain(self, scaled: Tensor, length: Tensor) -> Tensor:
         return torch.addcdiv(length.new_full((), 0.5), scaled.real, length, value=0.5)
@@ -213,16 +228,16 @@ class Sigmoid(Formula):
         # As long as exp(z) stays far from overflow.
         return z.exp().add(1).reciprocal() if z.detach().real.amax().item() < 20 else None
 
-    def forward(self, z: Tensor, out: Tensor) -> None:
+    def forward(self, z: Tensor, out: Tensor, scratch: Scratch) -> None:
         b, _, _, real, imag, square = self._pieces(z)
         b.div_(square)
         torch.complex(real.mul_(b), imag.mul_(b).neg_(), out=out)
 
-    def backward(self, z: Tensor, grad: Tensor, out: Tensor) -> None:
+    def backward(self, z: Tensor, grad: Tensor, out: Tensor, scratch: Scratch) -> None:
         """The conjugate of the derivative is ``-b conj(w) / conj(b + w)^2``."""
         b, a, cos, real, imag, square = self._pieces(z)
         torch.complex(cos.mul_(a).mul_(b).neg_(), imag * b, out=out)
-        inverse = torch.complex(real.div_(square), imag.div_(square))
+        inverse = torch.complex(real.div_(square), imag.div_(square), out=scratch.first)
         out.mul_(inverse).mul_(inverse).mul_(grad)
 
     def _pieces(self, z: Tensor) -> tuple[Tensor, ...]:
@@ -245,11 +260,13 @@ class PReLU(Formula):
     def plain(self, z: Tensor, real: Tensor, imag: Tensor) -> Tensor:
         return prelu_on_pairs(z, torch.stack([real, imag], -1))
 
-    def forward(self, z: Tensor, out: Tensor, real: Tensor, imag: Tensor) -> None:
+    def forward(self, z: Tensor, out: Tensor, scratch: Scratch, real: Tensor, imag: Tensor) -> None:
         parts, slopes = torch.view_as_real(z), self._slopes(out, real, imag)
         torch.addcmul(parts.relu(), parts.clamp_max(0), slopes, out=slopes)
 
-    def backward(self, z: Tensor, grad: Tensor, out: Tensor, real: Tensor, imag: Tensor) -> Terms:
+    def backward(
+        self, z: Tensor, grad: Tensor, out: Tensor, scratch: Scratch, real: Tensor, imag: Tensor
+    ) -> Terms:
         parts, grads, slopes = torch.view_as_real(z), torch.view_as_real(grad), self._slopes(out, real, imag)
         slopes.lerp_(parts.new_ones(()), flags(torch.gt, parts, 0)).mul_(grads)
 
@@ -269,10 +286,12 @@ class Scale(Formula):
     def plain(self, z: Tensor, real: Tensor, imag: Tensor) -> Tensor:
         return z * torch.complex(real, imag)
 
-    def forward(self, z: Tensor, out: Tensor, real: Tensor, imag: Tensor) -> None:
+    def forward(self, z: Tensor, out: Tensor, scratch: Scratch, real: Tensor, imag: Tensor) -> None:
         torch.mul(z, torch.complex(real, imag), out=out)
 
-    def backward(self, z: Tensor, grad: Tensor, out: Tensor, real: Tensor, imag: Tensor) -> Terms:
+    def backward(
+        self, z: Tensor, grad: Tensor, out: Tensor, scratch: Scratch, real: Tensor, imag: Tensor
+    ) -> Terms:
         total = torch.conj_physical(z, out=out).mul_(grad).sum_to_size(real.shape).clone()
         torch.mul(grad, torch.complex(real, -imag), out=out)
         return lambda: (total.real, total.imag)

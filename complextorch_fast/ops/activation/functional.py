@@ -142,7 +142,7 @@ def split_activation(input: Tensor, real: RealFunction, imag: RealFunction) -> T
     """``real(x) + j imag(y)``. The functions get copies, and so may work in place."""
     require_complex("input", input)
     tiny = is_small(input, FEW) and input.is_contiguous()
-    x, y = torch.unbind_copy(as_real(input), -1) if tiny else split.planes(input)
+    x, y = torch.ops.aten.unbind_copy.int(as_real(input), -1) if tiny else split.planes(input)
     return torch.complex(_applied("real", real, x), _applied("imag", imag, y))
 
 

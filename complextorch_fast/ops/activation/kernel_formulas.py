@@ -4,12 +4,14 @@ A shape takes z = x + jy, the output's gradient, and two arguments. It returns t
 gradient, and this element's share of each argument's gradient.
 """
 
+from typing import TypeAlias
+
 import triton
 import triton.language as tl
 
 from complextorch_fast.ops.activation.formulas import STEEPEST, STRETCH_HEADROOM
 
-T = tl.tensor
+T: TypeAlias = tl.tensor
 TINY = tl.constexpr(2.0**-126)
 LARGE = tl.constexpr(2.0**127)
 STEEPEST_LINE = tl.constexpr(STEEPEST)
@@ -102,7 +104,7 @@ def modrelu(r: T, bias: T, q: T) -> tl.tuple:
 
 @triton.jit
 def stretch(r: T, low: T, span: T) -> tl.tuple:
-    f, slope = tl.div_rn(r - low, span), tl.minimum(1 / span, STEEPEST_STRETCH)
+    f, slope = tl.div_rn(r - low, span), tl.where(r == 0, 0.0, tl.minimum(1 / span, STEEPEST_STRETCH))
     return f, slope, -slope, -slope * f
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from complextorch_fast.ops.activation.scratch import Scratch
 from complextorch_fast.ops.softmax.polar import _RANGES, _has_tiny_parts, polar
 
 
@@ -20,26 +21,26 @@ class Moduli(NamedTuple):
     extreme: bool = False
     """Some moduli may be too small to divide by."""
 
-    def unit(self, out: Tensor) -> Tensor:
-        """``z / r``, and 0 where z is."""
-        return out.copy_(self.length.reciprocal()).mul_(self.scaled)
+    def unit(self, out: Tensor, scratch: Scratch) -> Tensor:
+        """``z / r``, and 0 where z is. It leaves ``1 / length`` in ``scratch.real``."""
+        return out.copy_(torch.reciprocal(self.length, out=scratch.real)).mul_(self.scaled)
 
 
-def moduli(z: Tensor, scratch: Tensor) -> Moduli:
-    """``scratch`` is a complex tensor like ``z``, and is overwritten."""
+def moduli(z: Tensor, scratch: Scratch) -> Moduli:
+    """This overwrites ``scratch.first``, and its result may live in ``scratch.length``."""
     if z.is_cpu:  # Elsewhere, looking at a value would stall the device.
         least, most, _ = _RANGES[z.dtype]
         parts = torch.view_as_real(z)
-        squares = torch.add(*torch.mul(parts, parts, out=torch.view_as_real(scratch)).unbind(-1))
+        squares = scratch.dot(parts, parts, scratch.length)
         smallest, largest = squares.aminmax()
         if largest.item() <= most**2:
             if smallest.item() >= least**2:
                 return Moduli(squares.sqrt_(), z, squares)
-            if not _has_tiny_parts(z, least, scratch):
+            if not _has_tiny_parts(z, least, scratch.first):
                 zero = flags(torch.eq, squares, 0)
                 length = squares.add_(zero).sqrt_()
                 return Moduli(length - zero, z, length, zero)
-    found, is_zero = polar(z, scratch), z == 0
+    found, is_zero = polar(z, scratch.first), z == 0
     r = found.modulus.masked_fill(is_zero, 0)
     return Moduli(r, found.scaled, found.length, is_zero.to(r.dtype), extreme=True)
 
