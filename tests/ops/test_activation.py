@@ -220,6 +220,12 @@ def test_a_polar_function_may_be_negative_steep_or_in_place():
     assert compressed["output"][0] == compressed["grad 0"][0] == 0
 
 
+@pytest.mark.parametrize("name", cases.ELEMENTWISE)
+def test_an_in_place_layer_may_follow(name):
+    function, oracle = cases.ELEMENTWISE[name]
+    assert_matches_oracle(lambda z: function(z).mul_(2), lambda z: 2 * oracle(z), [randn(3, 5)])
+
+
 def test_explain_names_the_formula():
     assert [(each.op, each.path) for each in ctf.explain(F.modrelu, randn(3))] == [("modrelu", "torch")]
 

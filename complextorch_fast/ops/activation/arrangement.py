@@ -7,10 +7,6 @@ import torch
 from torch import Tensor
 
 
-def memory_order(tensor: Tensor) -> list[int]:
-    return sorted(range(tensor.dim()), key=tensor.stride, reverse=True)
-
-
 class Arrangement(NamedTuple):
     order: list[int] | None
     """The axes from outermost to innermost in memory, or None if they are in that order."""
@@ -22,7 +18,9 @@ class Arrangement(NamedTuple):
     @classmethod
     def of(cls, result: Tensor, parameters: Tensor | None) -> "Arrangement":
         """``result`` is dense and not empty. Each of ``parameters`` has its rank, and broadcasts to it."""
-        order = None if result.is_contiguous() else memory_order(result)
+        order = (
+            None if result.is_contiguous() else sorted(range(result.dim()), key=result.stride, reverse=True)
+        )
         if parameters is None:
             return cls(order, (1, 1, result.numel()), (), False)
         axes = order or range(result.dim())

@@ -9,7 +9,8 @@ from torch import Tensor
 from complextorch_fast.ops.activation import split
 from complextorch_fast.ops.activation.formula import tame_divisor
 from complextorch_fast.ops.activation.formulas import FORMULAS, RESCALE, prelu_on_pairs
-from complextorch_fast.ops.activation.op import REAL, activation, modulus
+from complextorch_fast.ops.activation.op import activation, modulus
+from complextorch_fast.ops.softmax.op import REAL
 from complextorch_fast.ops.softmax.real import FEW
 from complextorch_fast.runtime.checks import require_complex, require_device, require_tensor
 from complextorch_fast.runtime.operator import Operator, is_transformed, may_be_skipped

@@ -12,11 +12,10 @@ from torch import Tensor
 from complextorch_fast.ops.activation import kernel, portable
 from complextorch_fast.ops.activation.arrangement import Arrangement
 from complextorch_fast.ops.activation.formulas import FORMULAS
+from complextorch_fast.ops.softmax.op import REAL
 from complextorch_fast.runtime.backends import TRITON
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
 from complextorch_fast.runtime.paths import takes_kernel
-
-REAL = {torch.complex64: torch.float32, torch.complex128: torch.float64}
 
 
 def _path(name: str, input: Tensor) -> ModuleType:
