@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from complextorch_fast.ops.activation.scratch import Scratch
-from complextorch_fast.ops.softmax.polar import _RANGES, _has_tiny_parts, polar
+from complextorch_fast.ops.softmax.polar import RANGES, has_tiny_parts, polar
 
 
 class Moduli(NamedTuple):
@@ -29,14 +29,14 @@ class Moduli(NamedTuple):
 def moduli(z: Tensor, scratch: Scratch) -> Moduli:
     """This overwrites ``scratch.first``, and its result may live in ``scratch.length``."""
     if z.is_cpu:  # Elsewhere, looking at a value would stall the device.
-        least, most, _ = _RANGES[z.dtype]
+        least, most, _ = RANGES[z.dtype]
         parts = torch.view_as_real(z)
         squares = scratch.dot(parts, parts, scratch.length)
         smallest, largest = squares.aminmax()
         if largest.item() <= most**2:
             if smallest.item() >= least**2:
                 return Moduli(squares.sqrt_(), z, squares)
-            if not _has_tiny_parts(z, least, scratch.first):
+            if not has_tiny_parts(z, least, scratch.first):
                 zero = flags(torch.eq, squares, 0)
                 length = squares.add_(zero).sqrt_()
                 return Moduli(length - zero, z, length, zero)

@@ -17,7 +17,7 @@ class _Range(NamedTuple):
     """The power of two that brings any other into that range."""
 
 
-_RANGES = {
+RANGES = {
     torch.complex64: _Range(2.0**-50, 2.0**50, 2.0**99),
     torch.complex128: _Range(2.0**-400, 2.0**400, 2.0**700),
 }
@@ -38,21 +38,21 @@ def modulus(z: Tensor, scratch: Tensor) -> tuple[Tensor, float]:
     """The moduli, perhaps in ``scratch``, and a bound on them. One whose square underflows may be 0."""
     if z.numel() > FEW and z.is_cpu:
         longest = _length(z, None, scratch).amax().item()
-        if longest <= _RANGES[z.dtype].most:
+        if longest <= RANGES[z.dtype].most:
             return scratch, longest
     return z.abs(), math.inf
 
 
 def polar(z: Tensor, scratch: Tensor) -> Polar:
     """``scratch`` is a complex tensor like ``z``, and is overwritten."""
-    least, most, factor = _RANGES[z.dtype]
+    least, most, factor = RANGES[z.dtype]
     length = _length(z, scratch)
     if z.is_cpu:  # Elsewhere, looking at a value would stall the device.
         shortest, longest = length.aminmax()
         if (bound := longest.item()) <= most:
             if shortest.item() >= least:
                 return Polar(length, z, length, None, bound)
-            if not _has_tiny_parts(z, least, scratch):
+            if not has_tiny_parts(z, least, scratch):
                 return Polar(length.clamp_min_(least), z, length, None, bound)
     # 1 below the range, -1 above it, and 0 inside.
     side = length.clamp(least, most).sub_(length).sign_()
@@ -70,7 +70,7 @@ def _length(z: Tensor, scratch: Tensor | None, out: Tensor | None = None) -> Ten
     return torch.add(*squares.unbind(-1), out=out).sqrt_()
 
 
-def _has_tiny_parts(z: Tensor, least: float, scratch: Tensor) -> bool:
+def has_tiny_parts(z: Tensor, least: float, scratch: Tensor) -> bool:
     """Exact zeros, as from padding or a ReLU, are common and need no scaling."""
     parts = torch.view_as_real(z)
     tiny = torch.view_as_real(scratch)
