@@ -13,6 +13,8 @@ from complextorch_fast.ops.attention.tiling import Heads, Tiling, real_matrices,
 
 # Past this many, fresh memory for the probabilities costs more than computing them again.
 MOST_SAVED = 2**22
+# Causal tiles come in about this many widths, because oneDNN builds and keeps a kernel for each.
+SPANS = 16
 
 
 def saved_size(problem: Attention) -> int:
@@ -44,7 +46,7 @@ def _forward_tile(
 ) -> None:
     problem, at = tiles.problem, (*heads, rows)
     if problem.causal:
-        keys, values = keys[:, : rows.stop], values[:, : rows.stop]
+        keys, values = keys[:, : tiles.seen(rows)], values[:, : tiles.seen(rows)]
     scores = tiles.product(tiles.stack(problem.query[at], problem.score_parts), keys.mT)
     if problem.softmax == "phase":
         modulus = _modulus(scores)
@@ -93,7 +95,7 @@ def _backward_tile(
     """Write the queries' gradient, and add to the mask's and to the ``totals`` of the keys and values."""
     problem, at = tiles.problem, (*heads, rows)
     if problem.causal:
-        keys, values = keys[:, : rows.stop], values[:, : rows.stop]
+        keys, values = keys[:, : tiles.seen(rows)], values[:, : tiles.seen(rows)]
     queries, grads = (
         tiles.stack(problem.query[at], problem.score_parts),
         tiles.stack(grad[at], problem.weight_parts),
@@ -141,8 +143,10 @@ class _Tiles(Tiling):
         return keys, real_matrices(problem.value[heads], dropout.gain(problem.dropout_p))
 
     def seen(self, rows: slice) -> int:
+        """How many keys these queries' tile spans."""
         keys = self.problem.key.shape[2]
-        return min(keys, rows.stop) if self.problem.causal else keys
+        step = max(1, keys // (16 * SPANS) * 16)
+        return min(keys, -(-rows.stop // step) * step) if self.problem.causal else keys
 
     def part_of(self, mask: Tensor, heads: Heads, rows: slice) -> Tensor:
         index = zip((*heads, rows, slice(self.seen(rows))), mask.shape, strict=True)

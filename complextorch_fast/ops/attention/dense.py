@@ -14,20 +14,25 @@ def attend(problem: Attention) -> Tensor:
     if needs_double(problem):
         return attend(problem.in_double()).to(torch.complex64)
     query, key, value, mask, codes, dropout_p, causal, scale, softmax = problem
-    scores = query @ (key * scale).mH
+    batch, heads, queries, keys = problem.sizes
+    # With one batch axis, autograd has far fewer views to undo than ``@`` would give it.
+    scores = torch.bmm(query.flatten(0, 1), (key.flatten(0, 1) * scale).mH)
+    if mask is not None and mask.shape[:2] != (1, 1):
+        mask = mask.expand(batch, heads, -1, -1)
+    mask = None if mask is None else mask.flatten(0, 1)
     if causal:
-        mask = masks.with_causal(mask, *problem.sizes[2:], query.device)
+        mask = masks.with_causal(mask, queries, keys, query.device)
     if softmax == "split":
-        parts = masked_softmax(torch.view_as_real(scores).movedim(4, 0), mask)
+        parts = masked_softmax(torch.view_as_real(scores).movedim(3, 0), mask)
         weights = torch.complex(*parts.unbind())
     else:
         weights = masked_softmax(scores.real if softmax == "real" else scores.abs(), mask)
         weights = weights * scores.sgn() if softmax == "phase" else weights.to(value.dtype)
     if codes is not None:
-        of_queries, of_keys = dropout.split_codes(codes, query.shape[2])
-        kept = (of_queries * of_keys >= dropout.threshold(dropout_p)).movedim(0, 4)
+        of_queries, of_keys = dropout.split_codes(codes, queries)
+        kept = (of_queries * of_keys >= dropout.threshold(dropout_p)).flatten(1, 2).movedim(0, 3)
         weights = torch.view_as_complex(torch.view_as_real(weights) * kept) * dropout.gain(dropout_p)
-    return weights @ value
+    return torch.bmm(weights, value.flatten(0, 1)).view(batch, heads, queries, -1)
 
 
 def masked_softmax(logits: Tensor, mask: Tensor | None) -> Tensor:

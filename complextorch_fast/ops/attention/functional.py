@@ -15,7 +15,7 @@ from complextorch_fast.runtime.precision import autocast_dtype, promote
 
 SOFTMAXES = get_args(Softmax)
 # Up to this many scores, the number of calls decides the time.
-FEW_SCORES = 2**16
+FEW_SCORES = 2**17
 FEW_POLAR_SCORES = 2**14
 
 

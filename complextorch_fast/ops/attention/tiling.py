@@ -20,7 +20,7 @@ DEVICE_TILE = 2**24
 FEWEST_QUERIES = 128
 # Multiplications from which oneDNN pays: for one head alone, and for several as a grouped convolution.
 # MKL, which serves ``bmm``, runs at under half of its speed on AMD processors.
-ALONE_WORK = 2**24
+ALONE_WORK = 2**25
 GROUPED_WORK = 2**24
 GROUP_WORK = 2**19
 _MINUS_J = torch.tensor(-1j, dtype=torch.complex64, device="cpu")

@@ -27,8 +27,8 @@ def attend(route, inputs, grad=None, **options):
     return {name: each.cpu() for name, each in results.items()}
 
 
-def assert_near(actual, exact, tolerance):
-    """Each tensor is within ``tolerance`` of its own largest exact value."""
+def assert_near(actual, exact, tolerance, least=0.0):
+    """Each tensor is within ``tolerance`` of its largest exact value, or of ``least`` if that is more."""
     for name, value in actual.items():
         error = (cast(value, torch.float64) - exact[name]).abs().max()
-        assert error <= tolerance * exact[name].abs().max(), name
+        assert error <= tolerance * max(exact[name].abs().max(), least), f"{name} is off by {error:.3g}"

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from torch.profiler import profile
 
 from complextorch_fast.nn import functional as F
-from complextorch_fast.ops.attention import tiling
+from complextorch_fast.ops.attention import chunked, tiling
 from tests.contract.cases.attention import SOFTMAXES, attention_oracle, away_from_zero
 from tests.ops.attention.helpers import assert_near, attend, tokens
 from tests.rigs.compare import by_oracle, poisoned_memory
@@ -59,10 +59,12 @@ def test_any_tiling_matches_the_formula(
     torch.manual_seed(1)
     with (
         mock.patch.multiple(tiling, CPU_TILE=tile, FEWEST_QUERIES=8, **PRODUCTS[products]),
+        mock.patch.object(chunked, "SPANS", 1),
         poisoned_memory(),
     ):
         results = attend(BLOCK, inputs, grad, dropout_p=p, **options)
-    assert_near(results, exact, 1e-5)
+    # A gradient of a few elements can cancel to far below the unit size of its terms.
+    assert_near(results, exact, 1e-5, least=0.1)
 
 
 @pytest.mark.parametrize("softmax", SOFTMAXES)
