@@ -47,12 +47,12 @@ def _forward_tile(
     problem, at = tiles.problem, (*heads, rows)
     if problem.causal:
         keys, values = keys[:, : tiles.seen(rows)], values[:, : tiles.seen(rows)]
-    scores = tiles.product(tiles.stack(problem.query[at], problem.score_parts), keys.mT)
+    scores = tiles.product(tiles.stack("queries", problem.query[at], problem.score_parts), keys.mT)
     if problem.softmax == "phase":
-        modulus = _modulus(scores)
+        modulus = tiles.modulus(scores)
         weights = scores.mul_(tiles.softmax(modulus, heads, rows, keep=True).div_(modulus))
     elif problem.softmax == "magnitude":
-        weights = tiles.softmax(_modulus(scores), heads, rows)
+        weights = tiles.softmax(tiles.modulus(scores), heads, rows)
     else:
         weights = tiles.softmax(scores, heads, rows, out=tiles.next_saved(scores.shape))
     del scores
@@ -97,8 +97,8 @@ def _backward_tile(
     if problem.causal:
         keys, values = keys[:, : tiles.seen(rows)], values[:, : tiles.seen(rows)]
     queries, grads = (
-        tiles.stack(problem.query[at], problem.score_parts),
-        tiles.stack(grad[at], problem.weight_parts),
+        tiles.stack("queries", problem.query[at], problem.score_parts),
+        tiles.stack("grads", grad[at], problem.weight_parts),
     )
     tile = tiles.recompute(queries, keys, heads, rows)
     kept = tiles.kept(heads, rows)
@@ -158,13 +158,18 @@ class _Tiles(Tiling):
         start, self.used = self.used, self.used + math.prod(shape)
         return self.as_tile(self.saved[start : self.used], shape)
 
+    def modulus(self, scores: Tensor) -> Tensor:
+        """Never 0, so that it can be divided by."""
+        out = self.scratch("modulus", scores, (1, *scores.shape[1:]))
+        return torch.hypot(scores[:1], scores[1:], out=out).clamp_min_(_least(scores))
+
     def softmax(
         self, logits: Tensor, heads: Heads, rows: slice, keep: bool = False, out: Tensor | None = None
     ) -> Tensor:
         """The masked softmax. It overwrites ``logits`` unless told to ``keep`` them."""
         problem = self.problem
         if out is None:
-            out = self.new_tile(logits, logits.shape) if keep else logits
+            out = self.scratch("probabilities", logits, logits.shape) if keep else logits
         count, seen = logits.shape[3:]
         dead = None
         if problem.mask is not None:
@@ -193,7 +198,7 @@ class _Tiles(Tiling):
             return None
         of_queries, of_keys = dropout.split_codes(problem.codes[heads], problem.query.shape[2])
         of_queries, of_keys = of_queries[: problem.weight_parts, :, :, rows], of_keys[..., : self.seen(rows)]
-        products = self.new_tile(of_keys, (*of_queries.shape[:4], of_keys.shape[4]))
+        products = self.scratch("kept", of_keys, (*of_queries.shape[:4], of_keys.shape[4]))
         kept = torch.mul(of_queries, of_keys, out=products).ge_(dropout.threshold(problem.dropout_p))
         return kept if problem.query.dtype == torch.complex64 else kept.long()
 
@@ -203,7 +208,7 @@ class _Tiles(Tiling):
         scores = self.product(queries, keys.mT)
         if not self.problem.is_polar:
             return _Tile(self.softmax(scores, heads, rows), scores, scores)
-        modulus = _modulus(scores)
+        modulus = self.modulus(scores)
         return _Tile(self.softmax(modulus, heads, rows, keep=True), scores.div_(modulus), modulus)
 
     def softmax_backward(self, tile: _Tile, grad: Tensor, grad_mask: Tensor | None) -> Tensor:
@@ -211,8 +216,9 @@ class _Tiles(Tiling):
         probabilities, units, modulus = tile
         softmax = self.problem.softmax
         if softmax == "phase":
-            along = (units[:1] * grad[:1]).addcmul_(units[1:], grad[1:])
-            grad_logits = self.new_tile(along, along.shape)
+            along = torch.mul(units[:1], grad[:1], out=self.scratch("along", modulus, modulus.shape))
+            along.addcmul_(units[1:], grad[1:])
+            grad_logits = self.scratch("grad_logits", along, along.shape)
         else:
             along = grad_logits = grad
         torch._softmax_backward_data(
@@ -231,11 +237,6 @@ class _Tiles(Tiling):
 
 def _least(tensor: Tensor) -> float:
     return torch.finfo(tensor.dtype).tiny
-
-
-def _modulus(scores: Tensor) -> Tensor:
-    """Never 0, so that it can be divided by."""
-    return torch.hypot(scores[:1], scores[1:]).clamp_min_(_least(scores))
 
 
 def _dropped(weights: Tensor, kept: Tensor, out: Tensor) -> Tensor:

@@ -25,7 +25,8 @@ def split_codes(codes: Tensor, queries: int) -> tuple[Tensor, Tensor]:
 
 
 def threshold(p: float) -> int:
-    return min(round(2 * _HALF * p) - _HALF, _HALF - 1)
+    # Never 1 or a multiple of 16, for which Triton would compile anew.
+    return min(round(2 * _HALF * p) - _HALF, _HALF - 1) | 3
 
 
 def gain(p: float) -> float:

@@ -22,6 +22,8 @@ _LARGEST_GRID = 65535
 def declines(problem: Attention) -> str | None:
     """Why torch would hold the whole score matrix for this call, or None if it would not."""
     query, mask = problem.query, problem.mask
+    if mask is not None and mask.shape[3] < problem.key.shape[2] and mask.shape[2] > 1:
+        return "torch's fused attention would fill in this mask for every key"
     if query.is_cpu:
         if problem.dropout_p or (mask is not None and mask.requires_grad):
             return "torch's fused attention has no dropout and no mask gradient on the CPU"

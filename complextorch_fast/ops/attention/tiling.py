@@ -5,6 +5,9 @@ A tile is some queries of some heads against all the keys that they may see. It 
 real view, and likewise for every other product.
 """
 
+import math
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -50,20 +53,28 @@ class Tiling:
         self._heads_inside = single and work >= GROUP_WORK and work * group >= GROUPED_WORK
         self._onednn = self._heads_inside and has_onednn(query)
         self._order = (0, 3, 1, 2, 4) if self._heads_inside else (1, 2, 0, 3, 4)
+        self._scratch: dict[str, Tensor] = {}
 
     def stored(self, tile: Tensor) -> Tensor:
         """A tile with its axes in the order of its memory, as torch's softmax needs them."""
         return tile.permute(self._order)
 
-    def new_tile(self, like: Tensor, shape: tuple[int, ...]) -> Tensor:
-        return torch.empty_permuted(shape, self._order, dtype=like.dtype, device=like.device)
+    def scratch(self, name: str, like: Tensor, shape: Sequence[int]) -> Tensor:
+        """An uninitialised tile, in the memory of the last one by this name: fresh memory costs page faults."""
+        last = self._scratch.get(name)
+        if last is None or last.numel() < math.prod(shape):
+            last = torch.empty_permuted(shape, self._order, dtype=like.dtype, device=like.device)
+            self._scratch[name] = last
+        if last.shape == shape:
+            return last
+        return self.as_tile(self.stored(last).view(-1)[: math.prod(shape)], shape)
 
-    def as_tile(self, flat: Tensor, shape: tuple[int, ...]) -> Tensor:
+    def as_tile(self, flat: Tensor, shape: Sequence[int]) -> Tensor:
         return flat.view([shape[axis] for axis in self._order]).movedim((0, 1, 2, 3, 4), self._order)
 
-    def stack(self, tokens: Tensor, parts: int) -> Tensor:
+    def stack(self, name: str, tokens: Tensor, parts: int) -> Tensor:
         """The real view of ``tokens`` and, as a second part, of -j times them."""
-        stacked = self.new_tile(tokens, (parts, *tokens.shape))
+        stacked = self.scratch(name, tokens, (parts, *tokens.shape))
         first = stacked[0].copy_(tokens)
         if parts == 2:
             torch.mul(first, _MINUS_J, out=stacked[1])

@@ -47,7 +47,8 @@ def test_a_fully_masked_row_gives_zero_with_finite_gradients(softmax, route):
     *inputs, grad = tokens(*SHAPES)
     live = torch.ones(2, 9, 1, dtype=torch.bool)
     live[0, 3] = live[1] = False
-    results = attend(route, inputs, grad, attn_mask=live, softmax=softmax)
+    mask = live.repeat(1, 1, 9) if route.algorithm == "native" else live
+    results = attend(route, inputs, grad, attn_mask=mask, softmax=softmax)
     assert all(each.isfinite().all() for each in results.values())
     for name in ("output", "grad 0"):
         assert not results[name][0, ~live[..., 0]].any()

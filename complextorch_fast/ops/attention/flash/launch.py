@@ -115,7 +115,7 @@ def _arguments(problem: Attention, statistics: Tensor, config: Config) -> Argume
             statistics.view(torch.int32) if codes is None else codes.contiguous(),
             opaque(*bias_strides),
             *opaque(*problem.sizes[1:], *widths, *flags),
-            dropout.threshold(problem.dropout_p) | 1,  # The products are odd too.
+            dropout.threshold(problem.dropout_p),
             dropout.gain(problem.dropout_p),
             problem.scale,
             2.0**122 / widths[0],
