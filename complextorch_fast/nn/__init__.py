@@ -1,7 +1,9 @@
 """Complex-valued layers, with the names and arguments of complextorch and of ``torch.nn``."""
 
 from complextorch_fast.nn import functional as functional
+from complextorch_fast.nn import init as init
 from complextorch_fast.nn.activation import *  # noqa: F403
+from complextorch_fast.nn.aliases import *  # noqa: F403
 from complextorch_fast.nn.attention import *  # noqa: F403
 from complextorch_fast.nn.channel_attention import *  # noqa: F403
 from complextorch_fast.nn.conv import *  # noqa: F403

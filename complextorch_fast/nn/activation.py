@@ -9,16 +9,10 @@ from complextorch_fast.nn import functional as F
 from complextorch_fast.nn.module import Module
 
 __all__ = [
-    "CCELU",
-    "CELU",
-    "CGELU",
     "AdaptiveModReLU",
     "CPReLU",
     "CReLU",
-    "CSigmoid",
-    "CTanh",
     "CVCardiod",
-    "CVCardioid",
     "CVPolarLog",
     "CVPolarSquash",
     "CVPolarTanh",
@@ -28,7 +22,6 @@ __all__ = [
     "CVSplitCELU",
     "CVSplitELU",
     "CVSplitGELU",
-    "CVSplitReLU",
     "CVSplitSigmoid",
     "CVSplitTanh",
     "GeneralizedPolarActivation",
@@ -270,14 +263,3 @@ class Mod(nn.Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.mod(input)
-
-
-# complextorch has two names for each of these.
-CVSplitReLU = CReLU
-CTanh = CVSplitTanh
-CSigmoid = CVSplitSigmoid
-CELU = CVSplitELU
-CCELU = CVSplitCELU
-CGELU = CVSplitGELU
-
-CVCardioid = CVCardiod

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from complextorch_fast.nn import functional as F
 
-__all__ = ["ComplexRatioMask", "MagMinMaxNorm", "PhaseSigmoid"]
+__all__ = ["ComplexRatioMask", "MagMinMaxNorm"]
 
 
 class ComplexRatioMask(nn.Module):
@@ -12,9 +12,6 @@ class ComplexRatioMask(nn.Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.ratio_mask(input)
-
-
-PhaseSigmoid = ComplexRatioMask
 
 
 class MagMinMaxNorm(nn.Module):

@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from complextorch_fast.nn.activation import CGELU, CReLU
+from complextorch_fast.nn.activation import CReLU, CVSplitGELU
 from complextorch_fast.nn.attention import Device, MultiheadAttention, RotaryEmbedding, SoftMaxFactory
 from complextorch_fast.nn.dropout import Dropout
 from complextorch_fast.nn.linear import Linear
@@ -22,7 +22,7 @@ __all__ = [
     "TransformerEncoderLayer",
 ]
 
-_ACTIVATIONS = {"gelu": CGELU, "relu": CReLU}
+_ACTIVATIONS = {"gelu": CVSplitGELU, "relu": CReLU}
 
 
 class FeedForward(Module):

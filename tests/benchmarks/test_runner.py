@@ -134,7 +134,7 @@ def test_sides_are_interleaved_within_the_budget(monkeypatch):
 def test_the_summary_is_against_each_rows_fastest_baseline():
     run = Run("machine", {}, 1, 1, [row("first", 1, 9, 8), row("second", 2, 4, 50), row("alone", 1)])
     cells = [cell.strip() for cell in tables.summary(run).splitlines()[-1].split("|")[1:-1]]
-    assert cells == ["group", "2", "4.00x", "2.00x", "second"]
+    assert cells == ["group", "2", "", "4.00x", "2.00x", "second"]
 
 
 def test_publishing_replaces_only_the_results(tmp_path):

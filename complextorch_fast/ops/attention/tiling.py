@@ -60,7 +60,7 @@ class Tiling:
         return tile.permute(self._order)
 
     def scratch(self, name: str, like: Tensor, shape: Sequence[int]) -> Tensor:
-        """An uninitialised tile, in the memory of the last one by this name: fresh memory costs page faults."""
+        """An uninitialised tile, in the last one of this name, since fresh memory costs page faults."""
         last = self._scratch.get(name)
         if last is None or last.numel() < math.prod(shape):
             last = torch.empty_permuted(shape, self._order, dtype=like.dtype, device=like.device)
