@@ -52,6 +52,8 @@ class Case:
     channels_last: bool = False
     precision: Precision = "full"
     training: bool = True
+    optimizes: bool = False
+    """Whether a step ends with Adam's update."""
     only_on: Literal["cpu", "cuda"] | None = None
 
     @property

@@ -29,10 +29,15 @@ class Contestant:
     """One side of a case, ready to be called again and again."""
 
     def __init__(
-        self, module: nn.Module, input_sets: Sequence[Sequence[Tensor]], precision: Precision
+        self,
+        module: nn.Module,
+        input_sets: Sequence[Sequence[Tensor]],
+        precision: Precision,
+        optimizes: bool = False,
     ) -> None:
         self._module = module
         self._parameters = [each for each in module.parameters() if each.requires_grad]
+        self._optimizer = torch.optim.Adam(self._parameters, lr=1e-6) if optimizes else None
         self._input_sets = input_sets
         self._rotation = itertools.cycle(input_sets)
         self._autocast = autocast(precision, input_sets[0][0].device)
@@ -42,9 +47,8 @@ class Contestant:
         inputs = self._input_sets[0]
         output = self._output(inputs)
         # The same values for each side, laid out as its own output is, like a gradient from a next layer.
-        generator = torch.Generator(output.device).manual_seed(
-            1
-        )  # With the input's seed it would be the input.
+        # With the input's seed they would be the input.
+        generator = torch.Generator(output.device).manual_seed(1)
         dtype = torch.complex64 if output.is_complex() else torch.float32
         values = torch.randn(output.shape, dtype=dtype, device=output.device, generator=generator)
         self._grad = torch.empty_like(output).copy_(values)
@@ -56,7 +60,12 @@ class Contestant:
 
     def step(self) -> None:
         inputs = next(self._rotation)
-        self._gradients(self._output(inputs), inputs)
+        gradients = self._gradients(self._output(inputs), inputs)
+        if self._optimizer:
+            for parameter, gradient in zip(self._parameters, gradients[len(inputs) :], strict=True):
+                parameter.grad = gradient
+            self._optimizer.step()
+            self._optimizer.zero_grad()
 
     def _output(self, inputs: Sequence[Tensor]) -> Tensor:
         with self._autocast:
@@ -86,9 +95,11 @@ def measure(case: Case, ceilings: Ceilings, budget: float) -> Row:
     with switches(case.precision, device):
         for name, side in {OURS: sides.itself, **baselines, **case.variants}.items():
             try:
-                contestant = Contestant(build(side), input_sets, case.precision)
+                contestant = Contestant(build(side), input_sets, case.precision, case.optimizes)
                 errors[name] = _errors(contestant.warm_up(), exact)
                 contestant.forward()  # In eval mode a compiled side has yet to compile this.
+                if case.optimizes:
+                    contestant.step()  # Adam allocates its state.
                 contestants[name] = contestant
             except Exception as error:
                 if name == OURS:

@@ -35,10 +35,8 @@ def summary(run: Run) -> str:
             worst = min(ratios, key=ratios.__getitem__)
             mean = statistics.geometric_mean(ratios.values())
             libraries = [row.speedup_over_libraries for row in rows if row.speedup_over_libraries]
-            over_libraries = _times(statistics.geometric_mean(libraries) if libraries else None)
-            lines.append(
-                [group, str(len(ratios)), over_libraries, _times(mean), _times(ratios[worst]), worst]
-            )
+            over_libraries = times(statistics.geometric_mean(libraries) if libraries else None)
+            lines.append([group, str(len(ratios)), over_libraries, times(mean), times(ratios[worst]), worst])
     return table(["Group", "Cases", "Over libraries", "Speed-up", "Worst", "Worst case"], lines)
 
 
@@ -47,8 +45,8 @@ def comparison(rows: Sequence[Row]) -> str:
     lines = []
     for row in rows:
         name = row.fastest_baseline
-        rival = [name, _ms(row.baselines[name].step_seconds)] if name else ["none", ""]
-        lines.append([row.label, _ms(row.ours.step_seconds), *rival, _times(row.speedup)])
+        rival = [name, ms(row.baselines[name].step_seconds)] if name else ["none", ""]
+        lines.append([row.label, ms(row.ours.step_seconds), *rival, times(row.speedup)])
     return table(["Case", "Ours, ms", "Fastest baseline", "Its ms", "Speed-up"], lines)
 
 
@@ -84,20 +82,20 @@ def overhead(run: Run) -> str:
 
 def _figures(found: Measurement, row: Row) -> list[str]:
     return [
-        _ms(found.forward_seconds),
-        _ms(found.step_seconds),
-        _times(found.step_seconds / row.ours.step_seconds),
+        ms(found.forward_seconds),
+        ms(found.step_seconds),
+        times(found.step_seconds / row.ours.step_seconds),
         f"{found.peak_bytes / 2**20:.1f}",
         f"{found.error:.0e}" if found.error else "0",
-        f"{row.floor_seconds / found.step_seconds:.0%}",
+        f"{row.floor_seconds / found.step_seconds:.0%}" if row.floor_seconds else "",
     ]
 
 
-def _ms(seconds: float) -> str:
+def ms(seconds: float) -> str:
     return f"{seconds * 1e3:.3g}" if seconds < 0.1 else f"{seconds * 1e3:.0f}"
 
 
-def _times(ratio: float | None) -> str:
+def times(ratio: float | None) -> str:
     return "" if ratio is None else f"{ratio:.2f}x"
 
 

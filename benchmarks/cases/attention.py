@@ -38,7 +38,7 @@ def attention(
     product = (4 if softmax == "real" else 8) * size * shape[2]
     return Case(
         name=f"ScaledDotProductAttention({softmax})",
-        group="attention",
+        group="Attention",
         shape=shape,
         more_inputs=(shape, shape),
         ours=lambda: nn.ScaledDotProductAttention(shape[3] ** 0.5, 0.0, getattr(nn, class_name), softmax_on),

@@ -47,7 +47,7 @@ def loss(name: str, shape: Shape, **options: Any) -> Case:
     as_scalar = plain(lambda layer, x, y: layer(x, y).squeeze())
     return Case(
         name=name,
-        group="losses",
+        group="Losses",
         shape=shape,
         more_inputs=[shape],
         ours=lambda: getattr(nn, name)(*inner),

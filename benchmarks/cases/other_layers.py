@@ -28,7 +28,7 @@ def layer(name: str, arguments: tuple[Any, ...], shape: Shape, growth: float, la
     moved = 8 * (1 + growth)
     return Case(
         name=f"{name}({', '.join(map(repr, arguments))})",
-        group="other layers",
+        group="Other layers",
         shape=shape,
         channels_last=last,
         ours=lambda: getattr(nn, name)(*arguments),

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from complextorch_fast.ops.attention.problem import Attention
-from complextorch_fast.ops.matmul.portable import has_onednn
+from complextorch_fast.runtime.cpu import prefers_onednn
 
 Heads = tuple[slice, slice]
 
@@ -22,7 +22,6 @@ DEVICE_TILE = 2**24
 # With fewer queries than this, a product spends its time on reading the keys.
 FEWEST_QUERIES = 128
 # Multiplications from which oneDNN pays: for one head alone, and for several as a grouped convolution.
-# MKL, which serves ``bmm``, runs at under half of its speed on AMD processors.
 ALONE_WORK = 2**25
 GROUPED_WORK = 2**24
 GROUP_WORK = 2**19
@@ -43,16 +42,15 @@ class Tiling:
         """The last queries first, because they see the most keys."""
         rows = min(queries, self.row_slices[-1].stop)
         work = parts * rows * keys * width
-        single = query.is_cpu and query.dtype == torch.complex64
+        single = query.dtype == torch.complex64 and prefers_onednn(query)
         group = 1 if single and work >= ALONE_WORK else max(1, min(room // rows, batch * heads))
         self.head_slices = [
             (samples, some)
             for samples in _even_slices(batch, max(1, group // heads))
             for some in _even_slices(heads, group)
         ]
-        self._heads_inside = single and work >= GROUP_WORK and work * group >= GROUPED_WORK
-        self._onednn = self._heads_inside and has_onednn(query)
-        self._order = (0, 3, 1, 2, 4) if self._heads_inside else (1, 2, 0, 3, 4)
+        self._onednn = single and work >= GROUP_WORK and work * group >= GROUPED_WORK
+        self._order = (0, 3, 1, 2, 4) if self._onednn else (1, 2, 0, 3, 4)
         self._scratch: dict[str, Tensor] = {}
 
     def stored(self, tile: Tensor) -> Tensor:
@@ -84,16 +82,11 @@ class Tiling:
         """``tile @ matrices``, for each head's matrix in (batch * head, inner, column)."""
         parts, batch, heads, rows, inner = tile.shape
         groups, _, columns = matrices.shape
-        if not self._heads_inside:
+        if not self._onednn:
             flat = torch.bmm(self._by_head(tile), matrices)
             return flat.view(batch, heads, parts, rows, columns).permute(2, 0, 1, 3, 4)
         left = self.stored(tile).reshape(parts * rows, groups * inner)
-        if not self._onednn:
-            flat = torch.bmm(self._by_head(tile), matrices).transpose(0, 1).contiguous()
-        elif groups == 1:
-            flat = _onednn_product(left, matrices[0])
-        else:
-            flat = _grouped_product(left, matrices)
+        flat = _onednn_product(left, matrices[0]) if groups == 1 else _grouped_product(left, matrices)
         return flat.view(parts, rows, batch, heads, columns).permute(0, 2, 3, 1, 4)
 
     def add_transposed_product(self, total: Tensor | None, tile: Tensor, stacked: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ from complextorch_fast.ops.conv.problem import Conv
 from complextorch_fast.ops.conv.real import Block, Depthwise, Planes
 from complextorch_fast.ops.conv.unfold import Unfold
 from complextorch_fast.ops.conv.vendor import is_too_deep_for_channels_last
-from complextorch_fast.ops.matmul.portable import has_onednn
+from complextorch_fast.runtime.cpu import has_onednn
 from complextorch_fast.runtime.precision import gpu_precision
 from complextorch_fast.runtime.strategies import Chooser, Results, Strategy
 

@@ -6,6 +6,7 @@ import torch
 
 from complextorch_fast.ops.matmul import kernel, portable
 from complextorch_fast.ops.matmul.problem import Matmul
+from complextorch_fast.runtime.cpu import prefers_onednn
 from complextorch_fast.runtime.strategies import Chooser, Strategy
 
 KERNEL = Strategy("gauss", "kernel", lambda problem: (kernel.gauss(problem),))
@@ -20,7 +21,7 @@ SMALL_ON_GPU = 2**27
 
 def block_wins_on_cpu(problem: Matmul) -> bool:
     smallest, middle, largest = sorted(problem.sizes)
-    if problem.input.dtype != torch.complex64 or not portable.has_onednn(problem.input):
+    if problem.input.dtype != torch.complex64 or not prefers_onednn(problem.input):
         return False
     return 4 * smallest * middle * largest >= portable.ONEDNN_WORK and smallest >= 8 and middle >= 32
 

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from complextorch_fast.ops import forms
 from complextorch_fast.ops.matmul.problem import Matmul, is_row_major
+from complextorch_fast.runtime.cpu import prefers_onednn
 from complextorch_fast.runtime.views import as_real
 
 # Below this many multiplications, a oneDNN call costs more than it saves.
@@ -82,10 +83,6 @@ def _with_bias(output: Tensor, bias: Tensor | None) -> Tensor:
     return output if bias is None else output.add_(bias)
 
 
-def has_onednn(input: Tensor) -> bool:
-    return input.is_cpu and torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
-
-
 def _real_product(
     a: Tensor, b: Tensor, bias: Tensor | None = None, half: torch.dtype | None = None
 ) -> Tensor:
@@ -93,8 +90,11 @@ def _real_product(
         a, b = a.to(half), b.to(half)
         product = torch.mm if a.dim() == 2 else torch.bmm
         return _with_bias(product(a, b, torch.float32) if a.is_cuda else product(a, b).float(), bias)
-    # MKL, which serves ``@``, runs at under half of oneDNN's speed on AMD processors.
-    if a.dtype == torch.float32 and a.shape[-2] * b.shape[-2] * b.shape[-1] >= ONEDNN_WORK and has_onednn(a):
+    if (
+        a.dtype == torch.float32
+        and a.shape[-2] * b.shape[-2] * b.shape[-1] >= ONEDNN_WORK
+        and prefers_onednn(a)
+    ):
         if a.dim() == 2:
             return _onednn_product(a, b, bias)
         output = a.new_empty(*a.shape[:-1], b.shape[-1])

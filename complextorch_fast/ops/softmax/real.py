@@ -9,8 +9,8 @@ from torch import Tensor
 FEW = 2048
 # torch's CPU softmax is vectorised only over this many adjacent elements.
 VECTOR = 16
-# It gives each row to one thread, and passes over it three times.
-LONGEST = 2**15
+# It sums a row in one chain for each vector lane, so its error grows with the length.
+LONGEST = 2**12
 # Logits of up to this size round well enough in an exponent without having the largest taken off.
 MILD = 8.0
 LOG2_E = math.log2(math.e)

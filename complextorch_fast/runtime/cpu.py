@@ -1,0 +1,25 @@
+"""Which of torch's CPU libraries to give real products to."""
+
+import functools
+
+import torch
+from torch import Tensor
+
+
+def has_onednn(input: Tensor) -> bool:
+    return input.is_cpu and torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
+
+
+@functools.cache
+def blas_is_narrow() -> bool:
+    """Whether ``@`` runs at under half of oneDNN's speed, as MKL leaves AMD's AVX-512 unused.
+
+    Everywhere else BLAS reaches the processor's peak, on complex matrices too, and rounds less than oneDNN.
+    """
+    features = torch.cpu.get_capabilities()
+    is_amd = features.get("sse4a", False)
+    return torch.backends.mkl.is_available() and is_amd and features.get("avx512_f", False)
+
+
+def prefers_onednn(input: Tensor) -> bool:
+    return has_onednn(input) and blas_is_narrow()
