@@ -11,7 +11,7 @@ from torch import Tensor
 from complextorch_fast.runtime.backends import Backend
 
 Path = Literal["kernel", "torch"]
-Algorithm = Literal["gauss", "block", "fft", "unfold", "depthwise", "native"]
+Algorithm = Literal["gauss", "block", "fft", "winograd", "unfold", "depthwise", "native"]
 
 
 class PathError(RuntimeError):

@@ -252,7 +252,7 @@ def test_wrong_device_and_types_are_named():
         F.conv1d(**GOOD, stride=1.5)
 
 
-@pytest.mark.parametrize("algorithm", ["fft", "unfold"])
+@pytest.mark.parametrize("algorithm", ["fft", "winograd", "unfold"])
 def test_long_signal_needs_less_memory_than_torch(algorithm):
     from benchmarks.memory import peak_bytes
 

@@ -1,5 +1,7 @@
 """Matrix products on random shapes and views, as modules, and on bad input."""
 
+from unittest import mock
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -53,6 +55,13 @@ def test_any_shapes_and_views(algorithm, batches, sizes, views):
 @pytest.mark.parametrize("views", [("plain", "T"), ("H", "plain"), ("conj", "conj")])
 def test_default_choice_at_real_sizes(sizes, views):
     check(((), ()), sizes, views)
+
+
+@pytest.mark.parametrize("batches", [((), ()), ((2,), (2,))])
+@pytest.mark.parametrize("views", [("plain", "T"), ("H", "plain"), ("conj", "conj")])
+def test_products_on_onednn(batches, views):
+    with mock.patch("complextorch_fast.runtime.cpu.blas_is_narrow", return_value=True):
+        check(batches, (400, 40, 70), views)
 
 
 @pytest.mark.parametrize(

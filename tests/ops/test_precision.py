@@ -90,7 +90,7 @@ def test_tf32_weight_gradient_and_nan():
     assert relative_error(actual, expected.cpu()) < 2**-11
 
 
-@pytest.mark.parametrize("algorithm", ["fft", "unfold"])
+@pytest.mark.parametrize("algorithm", ["fft", "winograd", "unfold"])
 def test_matmul_switch_leaves_convolutions_alone(algorithm):
     torch.set_float32_matmul_precision("medium")
     input, weight = torch.randn(4, 128, 512, dtype=torch.cfloat), torch.randn(128, 128, 3, dtype=torch.cfloat)

@@ -2,22 +2,24 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 
 from complextorch_fast.ops.conv import costs
-from complextorch_fast.ops.conv.fft import Tiles
+from complextorch_fast.ops.conv.fft import Fourier
 from complextorch_fast.ops.conv.geometry import Geometry
 from complextorch_fast.ops.conv.problem import Conv
 from complextorch_fast.ops.conv.real import Block, Depthwise, Planes
 from complextorch_fast.ops.conv.unfold import Unfold
 from complextorch_fast.ops.conv.vendor import is_too_deep_for_channels_last
+from complextorch_fast.ops.conv.winograd import Winograd
 from complextorch_fast.runtime.cpu import has_onednn
 from complextorch_fast.runtime.precision import gpu_precision
 from complextorch_fast.runtime.strategies import Chooser, Results, Strategy
 
 _NARROWEST_GAUSS = 32
+_NARROWEST_GAUSS_ON_CPU = 8
 _LONG_KERNEL = 31
 
 
@@ -37,12 +39,19 @@ def _matmul_is_coarser(problem: Conv) -> str | None:
     return None
 
 
+def _too_long_or_coarser(problem: Conv) -> str | None:
+    if max(problem.geometry.span) > costs.WINOGRAD_TILES[-1]:
+        return f"the kernel must span at most {costs.WINOGRAD_TILES[-1]} points on each axis"
+    return _matmul_is_coarser(problem)
+
+
 KERNEL = Strategy("gauss", "kernel", _run_kernel)
 PLANES = Strategy("gauss", "torch", Planes.run)
 BLOCK = Strategy("block", "torch", Block.run)
 DEPTHWISE = Strategy("depthwise", "torch", Depthwise.run, _not_depthwise)
 UNFOLD = Strategy("unfold", "torch", Unfold.run, _matmul_is_coarser)
-FFT = Strategy("fft", "torch", Tiles.run, _matmul_is_coarser)
+FFT = Strategy("fft", "torch", Fourier.run, _matmul_is_coarser)
+WINOGRAD = Strategy("winograd", "torch", Winograd.run, _too_long_or_coarser)
 
 
 def rule(problem: Conv) -> Sequence[Strategy]:
@@ -57,20 +66,28 @@ def rule(problem: Conv) -> Sequence[Strategy]:
 
 @functools.lru_cache(maxsize=4096)
 def _cheapest_on_cpu(g: Geometry, last: bool, uses_onednn: bool, is_half: bool) -> Strategy:
-    estimates = {}
+    def cost(strategy: Strategy) -> float:
+        changes_layout = strategy is PLANES and is_too_deep_for_channels_last(g, last)
+        return costs.nanoseconds(strategy.algorithm, g, last and not changes_layout)
+
+    return min(contenders_on_cpu(g, last, uses_onednn, is_half), key=cost)
+
+
+def contenders_on_cpu(g: Geometry, last: bool, uses_onednn: bool, is_half: bool) -> Iterator[Strategy]:
     too_deep = is_too_deep_for_channels_last(g, last)
     if is_half or (uses_onednn and not too_deep):
-        estimates[BLOCK] = costs.block(g, last)
+        yield BLOCK
         if g.is_depthwise:
-            estimates[DEPTHWISE] = costs.depthwise(g, last)
+            yield DEPTHWISE
     # In 16 bits, Gauss's subtractions would swamp a small imaginary part. The FFT stays in single precision.
     if not is_half:
-        estimates[UNFOLD] = costs.unfold(g, last)
-        if uses_onednn and (too_deep or min(g.x_width, g.y_width) >= _NARROWEST_GAUSS):
-            estimates[PLANES] = costs.planes(g, last and not too_deep)
+        yield UNFOLD
+        if uses_onednn and (too_deep or min(g.x_width, g.y_width) >= _NARROWEST_GAUSS_ON_CPU):
+            yield PLANES
+        if max(g.span) <= costs.WINOGRAD_TILES[-1]:
+            yield WINOGRAD
     if g.taps >= (_LONG_KERNEL if is_half else 5):
-        estimates[FFT] = costs.tiles(g, last)
-    return min(estimates, key=estimates.__getitem__)
+        yield FFT
 
 
 def _contenders_on_gpu(problem: Conv) -> Sequence[Strategy]:
@@ -92,4 +109,4 @@ def _contenders_on_gpu(problem: Conv) -> Sequence[Strategy]:
     return *likely, BLOCK, *possible
 
 
-chooser = Chooser("conv", (KERNEL, PLANES, BLOCK, DEPTHWISE, UNFOLD, FFT), rule, reference=BLOCK)
+chooser = Chooser("conv", (KERNEL, PLANES, BLOCK, DEPTHWISE, UNFOLD, FFT, WINOGRAD), rule, reference=BLOCK)

@@ -1,55 +1,84 @@
-"""What each algorithm costs on the CPU, forward plus backward, in nanoseconds.
+"""What each algorithm costs on the CPU, forward plus backward: counts of its work, times a rate for each.
 
-The rates are least-squares fits to the timings of 300 random layers on two cores of an AMD EPYC. Only their
-ratios matter: they pick the algorithm, and the FFT's tile.
+Only the ratios matter: they pick the algorithm and the tile. ``benchmarks.fit_costs`` fits the rates.
 """
 
 import functools
 import itertools
 import math
+import operator
+from collections.abc import Callable, Iterable
 
-from complextorch_fast.ops.conv import dft
 from complextorch_fast.ops.conv.geometry import Geometry, Sizes
+from complextorch_fast.ops.conv.rates import NARROW_BLAS, WIDE_BLAS
+from complextorch_fast.runtime.cpu import blas_is_narrow
 
-_SHORT_TILES = (4, 5, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24)
+Counts = tuple[float, ...]
+
+# BLAS is at its best on multiples of four.
+WINOGRAD_TILES = (4, 6, 8, 10, 12, 16, 20, 24)
 _FFT_TILES = tuple(base << shift for shift in range(2, 30) for base in (2, 3))
+_MOST_KERNEL_ROOTS = 2**17
 
 
-def block(g: Geometry, last: bool) -> float:
-    layout_changes = 0 if last else 2.0
-    direct = 0.002 * _padded_products(g, 2) + 0.047 * g.products
-    return 1e6 + direct + (0.9 + layout_changes) * g.signals + 13 * g.weights + _off_fast_paths(g, 2)
+def nanoseconds(algorithm: str, g: Geometry, last: bool) -> float:
+    if algorithm in TILES and _memory_share(g, TILES[algorithm](g)) > 2:
+        return math.inf
+    return _priced(algorithm, COUNTS[algorithm](g, last))
 
 
-def planes(g: Geometry, last: bool) -> float:
-    reorders = 0 if last else 1.6
-    direct = 0.013 * _padded_products(g, 1) + 0.027 * g.products
-    return 1.3e6 + direct + (3.5 + reorders) * g.signals + 9 * g.weights + 2 * _off_fast_paths(g, 1)
+def _priced(algorithm: str, counts: Counts) -> float:
+    return sum(map(operator.mul, (NARROW_BLAS if blas_is_narrow() else WIDE_BLAS)[algorithm], counts))
 
 
-def depthwise(g: Geometry, last: bool) -> float:
-    vectors = (0.2 if g.rank == 1 else 0.083) * g.rows * g.taps * _whole_vectors(2 * g.x_channels)
-    slow_kernels = 1.0 * g.products if max(g.stride) > 1 or g.rank == 3 else 0
-    return 1.2e6 + vectors + (1.7 if last else 3.9) * g.signals + slow_kernels
+def _on_real_convolutions(parts: int, g: Geometry, last: bool) -> Counts:
+    """For real convolutions with ``parts`` times the channels."""
+    padded = (
+        g.rows * g.taps * g.groups * _whole_vectors(parts * g.x_width) * _whole_vectors(parts * g.y_width)
+    )
+    passes = g.signals, 0 if last else g.signals, g.weights
+    return 1, padded, g.products, *passes, _off_fast_paths(g, parts)
 
 
-def unfold(g: Geometry, last: bool) -> float:
-    copies = (3.3 if g.rank == 1 else 4.0) * g.unfolded + (3.7 if last else 0.5) * g.signals
-    calls = 8e3 * g.taps * (1 + g.unfolded / max(2**18, g.weights))
-    return 1e6 + 0.082 * g.products + copies + 0.8 * g.weights + calls
+def _depthwise(g: Geometry, last: bool) -> Counts:
+    vectors = g.rows * g.taps * _whole_vectors(2 * g.x_channels)
+    # oneDNN has slower kernels, or none, for these.
+    strided = [g.products if max(g.stride) > 1 and g.rank == rank else 0 for rank in (1, 2, 3)]
+    slow = *strided, g.products if g.rank == 3 else 0
+    return 1, vectors, vectors if g.rank == 1 else 0, g.signals, 0 if last else g.signals, *slow
 
 
-def tiles(g: Geometry, last: bool) -> float:
-    lengths = tile_lengths(g, True)
-    return _tiled(g, lengths, True) if _memory_share(g, lengths) <= 2 else math.inf
+def _unfold(g: Geometry, last: bool) -> Counts:
+    copies = g.unfolded, g.unfolded if g.rank > 1 else 0, g.signals, g.signals if last else 0, g.weights
+    return 1, g.products, *copies, g.taps * (1 + g.unfolded / max(2**18, g.weights))
+
+
+def _tiled(g: Geometry, lengths: Sizes) -> tuple[int, int, int]:
+    """The transformed points of the signals and of the weight, and the products between them."""
+    frequencies, count = math.prod(lengths), g.batch * math.prod(g.tile_counts(lengths))
+    spectrum = frequencies * g.y_channels * g.x_width
+    return frequencies * count * (3 * g.x_channels + 2 * g.y_channels), spectrum, spectrum * count
+
+
+def _fft(g: Geometry, last: bool, lengths: Sizes | None = None) -> Counts:
+    lengths = lengths or fft_lengths(g)
+    signals, spectrum, products = _tiled(g, lengths)
+    points, axes = signals + 4 * spectrum, sum(length > 1 for length in lengths)
+    transposed = points if min(g.x_width, g.y_width) > 1 else 0
+    return 1, points, points * axes, transposed, products, g.signals if last else 0
+
+
+def _winograd(g: Geometry, last: bool, lengths: Sizes | None = None) -> Counts:
+    lengths = lengths or winograd_lengths(g)
+    signals, spectrum, products = _tiled(g, lengths)
+    transforms = signals * sum(-(-max(length, 8) // 4) * 4 for length in lengths if length > 1)
+    thin = products / min(g.x_width, g.y_width)
+    return 1, g.rank, signals, transforms, products, thin, spectrum, spectrum * g.taps
 
 
 def _whole_vectors(channels: int) -> int:
-    return -(-channels // 16) * 16
-
-
-def _padded_products(g: Geometry, parts: int) -> int:
-    return g.rows * g.taps * g.groups * _whole_vectors(parts * g.x_width) * _whole_vectors(parts * g.y_width)
+    lanes = 16 if blas_is_narrow() else 8
+    return -(-channels // lanes) * lanes
 
 
 def _off_fast_paths(g: Geometry, parts: int) -> float:
@@ -67,32 +96,39 @@ def _off_fast_paths(g: Geometry, parts: int) -> float:
 
 
 @functools.lru_cache(maxsize=1024)
-def tile_lengths(g: Geometry, on_cpu: bool) -> Sizes:
-    """The cheapest tile among those that hold the weight's spectrum in no more memory than the rest needs."""
-    options = [_lengths_for(span, reach, on_cpu) for span, reach in zip(g.span, g.reach, strict=True)]
-    return min(
-        itertools.product(*options),
-        key=lambda lengths: (max(1, _memory_share(g, lengths)), _tiled(g, lengths, on_cpu)),
-    )
+def fft_lengths(g: Geometry) -> Sizes:
+    return _cheapest_tile(g, _FFT_TILES, lambda lengths: _priced("fft", _fft(g, False, lengths)))
 
 
-def _lengths_for(span: int, reach: int, on_cpu: bool) -> list[int]:
-    if span == 1:
-        return [1]
-    fitting = sorted(length for length in {*_SHORT_TILES * on_cpu, *_FFT_TILES} if length >= span)
-    enough = next(length for length in fitting if length >= min(reach, 16 * span))
-    return [length for length in fitting if length <= enough]
+@functools.lru_cache(maxsize=1024)
+def winograd_lengths(g: Geometry) -> Sizes:
+    def cost(lengths: Sizes) -> float:
+        excess = max(1, math.prod(lengths) * g.taps / _MOST_KERNEL_ROOTS)
+        return excess * _priced("winograd", _winograd(g, False, lengths))
+
+    return _cheapest_tile(g, WINOGRAD_TILES, cost)
+
+
+def _cheapest_tile(g: Geometry, choices: Iterable[int], cost: Callable[[Sizes], float]) -> Sizes:
+    """Among those that hold the weight's spectrum in no more memory than the rest needs."""
+    options = []
+    for span, reach in zip(g.span, g.reach, strict=True):
+        fitting = [1] if span == 1 else [length for length in choices if length >= span]
+        enough = next((length for length in fitting if length >= min(reach, 16 * span)), fitting[-1])
+        options.append([length for length in fitting if length <= enough])
+    return min(itertools.product(*options), key=lambda each: (max(1, _memory_share(g, each)), cost(each)))
 
 
 def _memory_share(g: Geometry, lengths: Sizes) -> float:
     return math.prod(lengths) * g.y_channels * g.x_width / (g.signals + 2 * g.weights + 2**16)
 
 
-def _tiled(g: Geometry, lengths: Sizes, on_cpu: bool) -> float:
-    count = g.batch * math.prod(
-        -(-size // each) for size, each in zip(g.y_size, g.outputs_of(lengths), strict=True)
-    )
-    pairs = g.y_channels * g.x_width
-    transformed = count * (3 * g.x_channels + 2 * g.y_channels) + 4 * pairs
-    axes = (0.041 * max(n, 8) if dft.uses_matrix(n, on_cpu) else 0.9 for n in lengths if n > 1)
-    return 1.3e6 + math.prod(lengths) * (transformed * (3.2 + sum(axes)) + 0.09 * count * pairs)
+COUNTS: dict[str, Callable[[Geometry, bool], Counts]] = {
+    "block": functools.partial(_on_real_convolutions, 2),
+    "gauss": functools.partial(_on_real_convolutions, 1),
+    "depthwise": _depthwise,
+    "unfold": _unfold,
+    "fft": _fft,
+    "winograd": _winograd,
+}
+TILES = {"fft": fft_lengths, "winograd": winograd_lengths}

@@ -87,6 +87,12 @@ class Geometry(NamedTuple):
         """How many points of y a tile of x with these lengths gives."""
         return tuple((n - span) // s + 1 for n, span, s in zip(lengths, self.span, self.stride, strict=True))
 
+    def tile_counts(self, lengths: Sizes) -> Sizes:
+        """How many such tiles cover y."""
+        return tuple(
+            -(-size // each) for size, each in zip(self.y_size, self.outputs_of(lengths), strict=True)
+        )
+
     def raised_to(self, rank: int) -> "Geometry":
         """The same convolution with leading axes of size 1."""
         ones, zeros = (1,) * (rank - self.rank), (0,) * (rank - self.rank)

@@ -1,7 +1,7 @@
 """The interface of a convolution algorithm, and the loop that drives one over pieces of the input."""
 
 import abc
-from typing import Any, ClassVar
+from typing import Any
 
 from torch import Tensor
 
@@ -19,7 +19,7 @@ PIECE_ON_GPU = 2**25
 class Steps(abc.ABC):
     """One algorithm for one call. It packs x and y its own way, once each, and multiplies packed operands."""
 
-    adds_bias: ClassVar[bool] = False
+    adds_bias = False
 
     def __init__(self, problem: Conv) -> None:
         self.problem = problem
@@ -47,9 +47,13 @@ class Steps(abc.ABC):
     @abc.abstractmethod
     def make_x(self, y: Any, geometry: Geometry, result: "Result") -> None: ...
 
-    @abc.abstractmethod
     def make_weight(self, x: Any, y: Any, geometry: Geometry) -> Tensor:
         """One piece's share of the weight gradient, in any form that can be summed."""
+        raise NotImplementedError("an algorithm defines this or add_weight")
+
+    def add_weight(self, total: Tensor | None, x: Any, y: Any, geometry: Geometry) -> Tensor:
+        share = self.make_weight(x, y, geometry)
+        return share if total is None else total.add_(share)
 
     def finish_weight(self, total: Tensor) -> Tensor:
         return total
@@ -73,7 +77,7 @@ class Steps(abc.ABC):
             if y is not None and (wanted.x or wanted.weight):
                 packed_y = self.pack_y(y[y_index] if y_index else y, geometry)
             if wanted.weight:
-                total = _added(total, self.make_weight(packed_x, packed_y, geometry))
+                total = self.add_weight(total, packed_x, packed_y, geometry)
             if wanted.x:
                 del packed_x
                 self.make_x(packed_y, geometry, result.at(x_index))
@@ -86,10 +90,6 @@ class Steps(abc.ABC):
             signal.movedim(1, -1).add_(bias)
         gradient = None if total is None else self.finish_weight(total).contiguous()
         return signal if wanted.x else None, signal if wanted.y else None, gradient
-
-
-def _added(total: Tensor | None, share: Tensor) -> Tensor:
-    return share if total is None else total.add_(share)
 
 
 class Result:
@@ -116,10 +116,15 @@ class Result:
         return self.region() if self._overlaps else self.region().zero_()
 
     def put(self, piece: Tensor) -> None:
+        """The piece may become the result itself."""
+        if not (self._overlaps or self._index) and self._is_finished(piece):
+            self.tensor = piece
+        else:
+            self.copy(piece)
+
+    def copy(self, piece: Tensor) -> None:
         if self._overlaps:
             self.region().add_(piece)
-        elif not self._index and self._is_finished(piece):
-            self.tensor = piece
         else:
             self.region().copy_(piece)
 

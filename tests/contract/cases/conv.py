@@ -6,7 +6,7 @@ from complextorch_fast.nn import functional as F
 from tests.contract.case import Case
 from tests.rigs.routes import routes
 
-ALGORITHMS = ("gauss", "block", "fft", "unfold")
+ALGORITHMS = ("gauss", "block", "fft", "winograd", "unfold")
 
 
 def oracle(name, z, weight, bias=None, **options):

@@ -9,6 +9,7 @@ from torch.profiler import profile
 
 from complextorch_fast.nn import functional as F
 from complextorch_fast.ops.attention import chunked, tiling
+from complextorch_fast.runtime import cpu
 from tests.contract.cases.attention import SOFTMAXES, attention_oracle, away_from_zero
 from tests.ops.attention.helpers import assert_near, attend, tokens
 from tests.rigs.compare import by_oracle, poisoned_memory
@@ -59,6 +60,7 @@ def test_any_tiling_matches_the_formula(
     torch.manual_seed(1)
     with (
         mock.patch.multiple(tiling, CPU_TILE=tile, FEWEST_QUERIES=8, **PRODUCTS[products]),
+        mock.patch.object(cpu, "blas_is_narrow", return_value=True),
         mock.patch.object(chunked, "SPANS", 1),
         poisoned_memory(),
     ):
@@ -77,12 +79,6 @@ def test_one_gradient_alone(softmax, wanted):
             each(*inputs, softmax=softmax) for each in (F.scaled_dot_product_attention, attention_oracle)
         ]
     torch.testing.assert_close(*(torch.autograd.grad(each.imag.sum(), leaf) for each in outputs))
-
-
-def test_without_onednn():
-    *inputs, grad = tokens(*[(2, 4, 128, 32)] * 4)
-    with mock.patch.object(tiling, "has_onednn", return_value=False):
-        assert_near(attend(BLOCK, inputs, grad), by_oracle(attention_oracle, inputs, grad), 1e-5)
 
 
 def peak_bytes(route, length, **options):
