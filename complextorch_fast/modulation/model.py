@@ -24,7 +24,7 @@ class Classifier(torch.nn.Module):
         self.head = torch.nn.Sequential(torch.nn.BatchNorm1d(32), torch.nn.Linear(32, num_classes))
 
     def forward(self, frames: Tensor) -> Tensor:
-        features = self.body(channels_last(self.stem(frames[:, None])))
+        features = self.body(channels_last(self.stem(frames.unflatten(1, (1, -1)))))
         return self.head(features.abs().mean(-1))
 
 

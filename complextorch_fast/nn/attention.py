@@ -15,6 +15,8 @@ from complextorch_fast.nn.softmax import CVSoftMax, MagSoftMax, PhaseSoftMax
 from complextorch_fast.ops.attention import custom, masks
 from complextorch_fast.ops.attention.problem import Softmax
 from complextorch_fast.runtime.checks import require_tensor
+from complextorch_fast.runtime.precision import as_dtype
+from complextorch_fast.runtime.views import by_parts
 
 __all__ = ["HolographicAttention", "MultiheadAttention", "RotaryEmbedding", "ScaledDotProductAttention"]
 
@@ -100,7 +102,7 @@ class ScaledDotProductAttention(nn.Module):
         kind = "real" if self.softmax_on == "real" else _KINDS.get(type(self.softmax))
         scale, conjugate = 1 / self.temperature, self.conjugate_keys
         if isinstance(scale, Tensor):  # A learned temperature.
-            q, scale = q * scale, 1.0
+            q, scale = by_parts(torch.mul, q, scale), 1.0
         if kind is None:
             return custom.attention_with(
                 self.softmax, self.dropout, q, k, v, mask, is_causal, scale, conjugate
@@ -227,10 +229,10 @@ class MultiheadAttention(Module):
         if self.rotary is not None:
             queries, keys = self.rotary.rotate_q_k(queries, keys)
         if attn_mask is not None:
-            attn_mask = self._per_head(masks.inverted("attn_mask", attn_mask, q.device), len(q))
+            attn_mask = self._per_head(masks.inverted("attn_mask", attn_mask, q.device), q.shape[0])
         heads = self.attention(queries, keys, values, attn_mask, key_padding_mask, is_causal)
         update = self.dropout(self.fc(heads.transpose(1, 2).flatten(2)))
-        output = self.layer_norm(update, q.to(update.dtype))
+        output = self.layer_norm(update, as_dtype(q, update.dtype))
         return output[0] if unbatched else output
 
     def _check(self, q: Tensor, k: Tensor, v: Tensor) -> None:
@@ -245,9 +247,9 @@ class MultiheadAttention(Module):
                 )
 
     def _per_head(self, mask: Tensor, batch: int) -> Tensor:
-        if mask.dim() != 3 or len(mask) == 1:
+        if mask.dim() != 3 or mask.shape[0] == 1:
             return mask
-        if len(mask) != batch * self.n_heads:
+        if mask.shape[0] != batch * self.n_heads:
             raise RuntimeError(
                 f"a 3-D attn_mask must have batch * n_heads = {batch * self.n_heads} matrices, "
                 f"but has {len(mask)}; give one for each sample as (batch, 1, L, S)"

@@ -16,6 +16,8 @@ from complextorch_fast.nn.conv import Conv1d, Conv2d, Conv3d
 from complextorch_fast.nn.masking import ComplexRatioMask
 from complextorch_fast.ops.activation.masks import apply_mask
 from complextorch_fast.runtime.checks import require_complex
+from complextorch_fast.runtime.modes import takes_formulas
+from complextorch_fast.runtime.views import by_parts
 
 __all__ = [
     "EfficientChannelAttention1d",
@@ -65,7 +67,8 @@ class _ChannelAttention(nn.Module):
 
 def _means(input: Tensor) -> Tensor:
     # The gradient of a sum is a view, where that of a mean fills a tensor of the input's size.
-    return input.sum(tuple(range(2, input.dim()))) * (1 / max(math.prod(input.shape[2:]), 1))
+    sums = input.sum(tuple(range(2, input.dim())))
+    return by_parts(torch.mul, sums, 1 / max(math.prod(input.shape[2:]), 1))
 
 
 def _per_channel(values: Tensor, input: Tensor) -> Tensor:
@@ -94,8 +97,11 @@ class _EfficientChannelAttention(_ChannelAttention):
         return int(abs((math.log2(self.channels) + self.b) / self.gamma)) | 1
 
     def _scores(self, input: Tensor) -> Tensor:
+        size = self.conv.kernel_size[0]
+        if takes_formulas():  # Neither vmap nor ONNX has the windows' op.
+            means = _means(input).reshape(input.shape[0], 1, self.channels)
+            return _per_channel(F.conv1d(means, self.conv.weight, padding=size // 2).squeeze(1), input)
         weight = self.conv.weight[0]
-        size = weight.shape[-1]
         windows = nn.functional.pad(_means(input), (size // 2, size // 2)).unfold(1, size, 1)
         return _per_channel(F.linear(windows, weight), input)
 

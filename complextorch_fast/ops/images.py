@@ -13,7 +13,8 @@ from torch import Tensor
 from complextorch_fast.ops.planes import is_tiny, parts
 from complextorch_fast.runtime.checks import require_complex
 from complextorch_fast.runtime.layout import dense, is_channels_last
-from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator, is_transformed
+from complextorch_fast.runtime.modes import surely, takes_formulas
+from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
 from complextorch_fast.runtime.views import as_real
 
 RealLayer = Callable[[Tensor], Tensor]
@@ -55,11 +56,11 @@ def on_both_parts(layer: RealLayer, layer_channels_last: RealLayer, input: Tenso
 
 def planes_to_interleave(input: Tensor, rank: int) -> int | None:
     """How many planes of a contiguous input to treat as one image's channels, if that pays."""
-    if not input.is_cpu or is_tiny(input, LARGEST_UNGROUPED) or is_transformed() or not input.numel():
+    if not input.is_cpu or is_tiny(input, LARGEST_UNGROUPED) or takes_formulas() or not input.numel():
         return None
     planes = math.prod(input.shape[:-rank])
     for group in GROUPS:
-        if planes % group == 0:
+        if surely(planes % group == 0):
             return group
     return None
 
@@ -79,6 +80,9 @@ def _transposed(input: Complex) -> Complex:
 @_transposed.fake
 def _(input: Complex) -> Complex:
     return input.new_empty(input.shape[0], input.shape[2], input.shape[1])
+
+
+_transposed.formula(lambda input: input.transpose(1, 2))
 
 
 @_transposed.gradient()

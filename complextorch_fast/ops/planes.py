@@ -8,16 +8,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from complextorch_fast.ops.formulas import polar_form, precise
 from complextorch_fast.runtime.layout import dense, empty
-from complextorch_fast.runtime.operator import (
-    Call,
-    Complex,
-    Gradients,
-    Operator,
-    is_traced,
-    is_transformed,
-    may_be_skipped,
-)
+from complextorch_fast.runtime.modes import is_onnx_export, is_traced, is_transformed
+from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator, may_be_skipped
 from complextorch_fast.runtime.views import as_real
 
 # Up to this many elements, the number of calls matters more than their speed.
@@ -42,7 +36,7 @@ class Phasor(NamedTuple):
 
 def is_tiny(tensor: Tensor, most: int = FEW) -> bool:
     """Whether torch's own autograd is cheaper than an op, and the values may be looked at."""
-    return may_be_skipped() and tensor.is_cpu and tensor.numel() <= most and not is_transformed()
+    return may_be_skipped() and tensor.is_cpu and tensor.numel() <= most
 
 
 def real_dtype(tensor: Tensor) -> torch.dtype:
@@ -50,14 +44,14 @@ def real_dtype(tensor: Tensor) -> torch.dtype:
     return {torch.complex64: torch.float32, torch.complex128: torch.float64}.get(tensor.dtype, tensor.dtype)
 
 
-def widened(tensor: Tensor) -> Tensor:
-    """``tensor`` in double precision, which Apple's GPUs lack."""
-    return tensor if tensor.is_mps else tensor.to(torch.promote_types(tensor.dtype, torch.float64))
-
-
 def is_zero(plane: Tensor) -> Tensor:
     """1 where ``plane`` is 0, else 0, in its dtype: on the CPU boolean masks are slow to apply."""
-    return plane.detach().clone().eq_(0)
+    return (plane == 0).to(plane.dtype) if is_transformed() else plane.detach().clone().eq_(0)
+
+
+def add_product(total: Tensor, a: Tensor, b: Tensor, sign: int = 1) -> Tensor:
+    """``total + sign a b``, in place unless ``vmap`` could refuse that."""
+    return total.addcmul(a, b, value=sign) if is_transformed() else total.addcmul_(a, b, value=sign)
 
 
 def angle(cos: Tensor, sin: Tensor) -> Tensor:
@@ -67,6 +61,8 @@ def angle(cos: Tensor, sin: Tensor) -> Tensor:
 
 def moduli(input: Tensor, last: bool) -> Tensor:
     """``|input|`` with no gradient: channels-last if ``last``, else contiguous."""
+    if is_onnx_export():
+        return polar_form(as_real(input))[0]
     input = input.detach()
     if not input.is_cpu or is_tiny(input) or is_traced() or is_transformed():
         return dense(input.abs(), last)
@@ -76,27 +72,17 @@ def moduli(input: Tensor, last: bool) -> Tensor:
 
 def parts(input: Tensor) -> tuple[Tensor, ...]:
     """The real and imaginary parts."""
-    return as_real(input).unbind(-1) if is_tiny(input, 2**14) or is_transformed() else _parts(input)
+    return as_real(input).unbind(-1) if is_tiny(input, 2**14) else _parts(input)
 
 
 def phasor(input: Tensor) -> Phasor:
     """Safe at any modulus. A gradient too large for the dtype, as near a subnormal modulus, saturates."""
-    if not is_transformed():
-        return Phasor(*_phasor(input))
-    # Transforms cannot see into an op.
-    zero = input == 0
-    real, imag = parts(widened(input).masked_fill(zero, 1))
-    modulus = torch.hypot(real, imag)
-    planes = modulus, real / modulus, imag / modulus
-    return Phasor(*(plane.masked_fill(zero, 0).to(real_dtype(input)) for plane in planes))
+    return Phasor(*_phasor(input))
 
 
 def polar(input: Tensor) -> tuple[Tensor, Tensor]:
     """The modulus and the phase, as safe as :func:`phasor`. The phase of a zero means nothing."""
-    if not is_transformed():
-        return _polar(input)
-    modulus, cos, sin = phasor(input)
-    return modulus, angle(cos, sin)
+    return _polar(input)
 
 
 def _plane(like: Tensor) -> Tensor:
@@ -118,6 +104,9 @@ def _(input: Complex) -> tuple[Tensor, Tensor]:
     return _plane(input), _plane(input)
 
 
+_parts.formula(lambda input: input.unbind(-1))
+
+
 @_parts.gradient(differentiable=2)
 def _(call: Call, real: Tensor | None, imag: Tensor | None) -> Gradients:
     return {"input": torch.complex(*_with_zeros(real, imag))}
@@ -136,11 +125,16 @@ def _(input: Complex) -> tuple[Tensor, Tensor, Tensor]:
     return _plane(input), _plane(input), _plane(input)
 
 
+@_phasor.formula
+def _(input: Tensor) -> tuple[Tensor, ...]:
+    return tuple(plane.to(input.dtype) for plane in polar_form(precise(input)))
+
+
 @_phasor.gradient(keep=(0, 1, 2), differentiable=3)
 def _(call: Call, *grads: Tensor | None) -> Gradients:
     modulus, cos, sin = (call.outputs[index] for index in range(3))
     outward, grad_cos, grad_sin = _with_zeros(*grads)
-    turning = (cos * grad_sin).addcmul_(sin, grad_cos, value=-1)
+    turning = add_product(cos * grad_sin, sin, grad_cos, -1)
     return {"input": _cartesian(cos, sin, outward, turning.div_(_or_one(modulus)))}
 
 
@@ -153,6 +147,12 @@ def _polar(input: Complex) -> tuple[Tensor, Tensor]:
 @_polar.fake
 def _(input: Complex) -> tuple[Tensor, Tensor]:
     return _plane(input), _plane(input)
+
+
+@_polar.formula
+def _(input: Tensor) -> tuple[Tensor, Tensor]:
+    modulus, cos, sin = polar_form(precise(input))
+    return modulus.to(input.dtype), angle(cos, sin).to(input.dtype)
 
 
 @_polar.gradient(keep=("input", 0), differentiable=2)
@@ -170,10 +170,11 @@ def _or_one(modulus: Tensor) -> Tensor:
 def _cartesian(cos: Tensor, sin: Tensor, outward: Tensor, around: Tensor) -> Tensor:
     """A gradient from its parts along the radius and the circle. The second is overwritten."""
     most = torch.finfo(cos.dtype).max / 2
-    outward, around = outward.clamp(-most, most), around.clamp_(-most, most)
-    real = (cos * outward).addcmul_(sin, around, value=-1)
+    outward = outward.clamp(-most, most)
+    around = around.clamp(-most, most) if is_transformed() else around.clamp_(-most, most)
+    real = add_product(cos * outward, sin, around, -1)
     imag = sin * outward if torch.is_grad_enabled() or not outward.dim() else outward.mul_(sin)
-    return torch.complex(real, imag.addcmul_(cos, around))
+    return torch.complex(real, add_product(imag, cos, around))
 
 
 def _with_zeros(*grads: Tensor | None) -> list[Tensor]:

@@ -12,10 +12,18 @@ An op is written once, on complex tensors::
     def _(call: Call, grad: Tensor) -> Gradients:
         return {"input": scale(grad, call.gain)}
 
+    @scale.formula
+    def _(input: Tensor, gain: Tensor) -> Tensor:
+        return input * gain[..., None]
+
 Whatever is annotated ``Complex`` crosses the dispatcher as a real view, because torch's compiler rejects
 complex-typed custom ops. The body sees no lazy conjugate or negative flag and no autocast, and returns fresh
 tensors. Tracers and tensor subclasses get the registered op; plain eager calls skip the dispatcher, which
 costs more than a small layer does, and run the same body and gradient.
+
+The formula is the same function in plain torch ops on the real views. It stands in for the op under
+``torch.func``, forward-mode differentiation and ONNX export, and wherever autograd must record an op that has
+no gradient of its own, as a backward op for a second derivative.
 """
 
 import inspect
@@ -26,10 +34,12 @@ from typing import Annotated, Any, Generic, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
+from torch._library.autograd import Info, make_autograd_impl
 
+from complextorch_fast.runtime.modes import is_traced, is_transformed, takes_formulas
 from complextorch_fast.runtime.paths import AUTO, forced
-from complextorch_fast.runtime.views import as_complex, as_real, resolved
+from complextorch_fast.runtime.precision import without_autocast
+from complextorch_fast.runtime.views import as_complex, as_real, complex_view, real_view, resolved
 
 NAMESPACE = "complextorch_fast"
 
@@ -40,6 +50,8 @@ R = TypeVar("R")
 
 _library = torch.library.Library(NAMESPACE, "FRAGMENT")
 _PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
+# As from ``is_grads_batched=True``. The dispatcher loops over it.
+_is_batch_of_gradients = torch._C._functorch.is_legacy_batchedtensor
 _TENSOR_HINTS = (Tensor, Tensor | None, Complex, Complex | None)
 
 
@@ -55,13 +67,12 @@ class Call(types.SimpleNamespace):
 class Operator(Generic[P, R]):
     """A registered op. Call it with positional arguments only."""
 
-    def __init__(self, body: Callable[P, R], mutates: Sequence[str] = ()) -> None:
+    def __init__(self, body: Callable[P, R]) -> None:
         self.name = body.__name__.lstrip("_")
         self._body: Callable[..., Any] = body
         hints = typing.get_type_hints(body, include_extras=True)
         returns = hints.pop("return")
         self._names = tuple(hints)
-        self._mutated = [self._names.index(name) for name in mutates]
         self._is_tensor = [hint in _TENSOR_HINTS for hint in hints.values()]
         self._tensor_positions = [index for index, is_tensor in enumerate(self._is_tensor) if is_tensor]
         self._complex_inputs = tuple(hint in (Complex, Complex | None) for hint in hints.values())
@@ -70,16 +81,18 @@ class Operator(Generic[P, R]):
         self._complex_outputs = tuple(hint == Complex for hint in outputs)
         self._keep: Sequence[str | int] = ()
         self._differentiable = len(outputs)
-        self._gradient: Callable[..., Gradients] = self._no_gradient
+        self._gradient: Callable[..., Gradients] | None = None
+        self._formula: Callable[..., Any] = self._no_formula
         self._function = self._eager_function()
 
-        _library.define(self.name + _schema(body, mutates), tags=(torch.Tag.pt2_compliant_tag,))
-        _library.impl(self.name, self._on_real_views(self._run), "CompositeExplicitAutograd")
+        _library.define(self.name + _schema(body), tags=(torch.Tag.pt2_compliant_tag,))
         self.registered = getattr(getattr(torch.ops, NAMESPACE), self.name).default
-        if not mutates:
-            torch.library.register_autograd(
-                self.registered, self._backward_on_real_views, setup_context=self._save, lib=_library
-            )
+        self._by_gradient = make_autograd_impl(
+            self.registered, Info(self._backward_on_real_views, self._save)
+        )
+        _library.impl(self.name, self._on_real_views(self._run), "CompositeExplicitAutograd")
+        _library.impl(self.name, self._autograd_kernel, "Autograd", with_keyset=True)
+        _library.impl(self.name, self._formula_on_real_views, "FuncTorchBatchedDecomposition")
 
     def fake(self, rule: Callable[..., R]) -> None:
         """Register the rule that gives the outputs' shapes, dtypes and strides without computing them."""
@@ -99,9 +112,15 @@ class Operator(Generic[P, R]):
 
         return register
 
+    def formula(self, rule: Callable[..., Any]) -> None:
+        """Register the op in differentiable torch ops. Complex arguments and outputs are (..., 2) pairs."""
+        self._formula = rule
+
     def __call__(self, *args: P.args, **keywords: P.kwargs) -> R:
         if keywords:
             raise TypeError(f"{self.name} takes positional arguments only")
+        if is_transformed():
+            return self._by_formula(args)
         if is_traced():
             return self._dispatch(args)
         arguments: list[Any] = list(args)
@@ -109,36 +128,46 @@ class Operator(Generic[P, R]):
         for index in self._tensor_positions:
             if (tensor := arguments[index]) is None:
                 continue
-            if type(tensor) not in _PLAIN_TENSORS or tensor.is_meta:
+            if type(tensor) not in _PLAIN_TENSORS or tensor.is_meta or _is_batch_of_gradients(tensor):
                 return self._dispatch(args)
             if tensor.is_conj() or tensor.is_neg():
                 arguments[index] = resolved(tensor)
             requires_grad = requires_grad or tensor.requires_grad
-        # Under a transform, the Function raises where a bare kernel would drop tangents silently.
-        if (requires_grad and torch.is_grad_enabled()) or is_transformed():
-            return self._function.apply(*arguments)
+        if requires_grad and torch.is_grad_enabled():
+            return self._by_formula(args) if self._gradient is None else self._function.apply(*arguments)
         return self._run(*arguments)
 
     def _run(self, *args: Any) -> Any:
         if torch._C._is_any_autocast_enabled():
             with torch._C._DisableAutocast():
                 return self._run(*args)
-        result = self._body(*args)
-        for index in self._mutated:
-            if args[index] is not None and not args[index].is_inference():
-                torch.autograd.graph.increment_version(args[index])
-        return result
+        return self._body(*args)
 
     def _dispatch(self, args: Sequence[Any]) -> Any:
         result = self.registered(*_convert(as_real, args, self._complex_inputs))
-        return self._map_outputs(torch.view_as_complex, result)
+        return self._map_outputs(as_complex, result)
+
+    def _autograd_kernel(self, keyset: torch.DispatchKeySet, *args: Any) -> Any:
+        """torch's own would drop tangents silently."""
+        has_gradient = self._gradient is not None
+        if takes_formulas() or (not has_gradient and torch.is_grad_enabled() and _any_requires_grad(args)):
+            return self._formula_on_real_views(*args)
+        return self._by_gradient(keyset, *args)
+
+    def _by_formula(self, args: Sequence[Any]) -> Any:
+        result = self._formula_on_real_views(*_convert(as_real, args, self._complex_inputs))
+        return self._map_outputs(as_complex, result)
+
+    def _formula_on_real_views(self, *args: Any) -> Any:
+        with without_autocast(args[0]):
+            return self._map_outputs(Tensor.contiguous, self._formula(*args))
 
     def _on_real_views(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def on_real_views(*args: Any) -> Any:
             # A dispatch mode switches off lazy conjugation for the ops below it, which then ignore the flag.
             with torch._C._SetExcludeDispatchKeyGuard(torch._C.DispatchKey.Conjugate, False):
-                result = function(*_convert(as_complex, args, self._complex_inputs))
-                return _unviewed(self._map_outputs(as_real, result))
+                result = function(*_convert(complex_view, args, self._complex_inputs))
+                return _unviewed(self._map_outputs(real_view, result))
 
         return on_real_views
 
@@ -175,7 +204,7 @@ class Operator(Generic[P, R]):
 
     def _backward(self, ctx: Any, saved: Sequence[Tensor], grads: Sequence[Tensor | None]) -> tuple[Any, ...]:
         grads = grads[: self._differentiable]
-        if all(grad is None for grad in grads):
+        if self._gradient is None or all(grad is None for grad in grads):
             return (None,) * len(self._names)
         needs = {name for name, needed in zip(self._names, ctx.needs_input_grad, strict=True) if needed}
         call = Call(**ctx.constants, outputs={}, needs=needs)
@@ -199,23 +228,17 @@ class Operator(Generic[P, R]):
         gradients = self._backward(ctx, saved, _convert(as_complex, grads, self._complex_outputs))
         return tuple(_convert(as_real, gradients, self._complex_inputs))
 
-    def _no_gradient(self, *_: Any) -> Gradients:
-        raise NotImplementedError(f"{NAMESPACE}::{self.name} has no derivative")
-
-
-def is_traced() -> bool:
-    """Whether a compiler, tracer or dispatch mode is watching the calls."""
-    return torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack() > 0 or torch._C._is_tracing()
+    def _no_formula(self, *_: Any) -> Any:
+        raise NotImplementedError(f"{NAMESPACE}::{self.name} has no formula to differentiate or batch")
 
 
 def may_be_skipped() -> bool:
-    """Whether a functional may leave a tiny input to plain torch ops, whose autograd costs less."""
-    return not is_traced() and forced.get() == AUTO
+    """Whether a functional may look at values, and leave a tiny input to torch's own cheaper autograd."""
+    return not (is_traced() or is_transformed()) and forced.get() == AUTO
 
 
-def is_transformed() -> bool:
-    """Whether a ``torch.func`` transform or forward-mode differentiation is active."""
-    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+def _any_requires_grad(args: Sequence[Any]) -> bool:
+    return any(isinstance(each, Tensor) and each.requires_grad for each in args)
 
 
 def _convert(convert: Callable[[Tensor], Tensor], values: Sequence[Any], where: Sequence[bool]) -> list[Any]:
@@ -232,7 +255,7 @@ def _unviewed(result: Any) -> Any:
     return result.detach() if result is not None and result._is_view() else result
 
 
-def _schema(body: Callable[..., Any], mutates: Sequence[str]) -> str:
+def _schema(body: Callable[..., Any]) -> str:
     hints = typing.get_type_hints(body)
     returns = hints.pop("return")
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
@@ -241,6 +264,6 @@ def _schema(body: Callable[..., Any], mutates: Sequence[str]) -> str:
 
     prototype.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
         [inspect.Parameter(name, kind, annotation=hint) for name, hint in hints.items()],
-        return_annotation=None if returns is type(None) else returns,
+        return_annotation=returns,
     )
-    return torch.library.infer_schema(prototype, mutates_args=mutates)
+    return torch.library.infer_schema(prototype, mutates_args=())

@@ -1,11 +1,13 @@
 """The precision of a product, read from torch's own switches."""
 
-from typing import Literal
+import contextlib
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from complextorch_fast.runtime.checks import require_device, require_tensor
+from complextorch_fast.runtime.modes import is_onnx_export
 
 Precision = Literal["full", "tf32", "bf16", "fp16"]
 Product = Literal["matmul", "conv"]
@@ -22,6 +24,12 @@ def autocast_dtype(input: Tensor) -> torch.dtype | None:
         return None
     dtype = torch.get_autocast_dtype(device)
     return dtype if dtype in (torch.bfloat16, torch.float16) else None
+
+
+def without_autocast(input: Tensor) -> contextlib.AbstractContextManager[Any]:
+    if torch._C._is_any_autocast_enabled() and torch.amp.is_autocast_available(input.device.type):
+        return torch.autocast(input.device.type, enabled=False)
+    return contextlib.nullcontext()
 
 
 def gpu_precision(product: Product, half: torch.dtype | None) -> Precision:
@@ -52,9 +60,19 @@ def promote(
             raise RuntimeError(
                 f"{names[0]} is {input.dtype}, but {names[1]} is {weight.dtype}: cast one of them"
             )
-        input = input.to(dtype)
+        input = as_dtype(input, dtype)
     if weight.dtype != dtype:
-        weight = weight.to(dtype)
+        weight = as_dtype(weight, dtype)
     if bias is not None and bias.is_floating_point() and (bias.dtype in _DOUBLE) == (dtype in _DOUBLE):
-        bias = bias.to(dtype)
+        bias = as_dtype(bias, dtype)
     return input, weight, bias
+
+
+def as_dtype(tensor: Tensor, dtype: torch.dtype) -> Tensor:
+    """``tensor.to(dtype)`` for a complex dtype, which ONNX cannot cast to."""
+    if tensor.dtype == dtype:
+        return tensor
+    if not is_onnx_export():
+        return tensor.to(dtype)
+    parts = (tensor.real, tensor.imag) if tensor.is_complex() else (tensor, torch.zeros_like(tensor))
+    return torch.complex(*(part.to(dtype.to_real()) for part in parts))

@@ -1,5 +1,7 @@
 """What every op promises, on every route and in both layouts."""
 
+import math
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -7,6 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import complextorch_fast as ctf
 from tests.contract.cases import CASES
 from tests.rigs.compare import assert_matches_oracle, differentiate, poisoned_memory
+from tests.rigs.routes import Route
 
 
 def runs(cases, keep=lambda route: True):
@@ -137,6 +140,36 @@ def test_output_can_be_changed_in_place(case, route, last):
         output = case.function(*inputs)
     expected = output.detach() * 2
     assert torch.equal(output.mul_(2), expected)
+
+
+def is_small(case):
+    return all(math.prod(getattr(shape, "shape", shape)) <= 2**12 for shape in case.shapes)
+
+
+@pytest.mark.parametrize("case", [*filter(is_small, CASES)], ids=lambda case: case.name)
+def test_formula_and_second_derivatives(case):
+    route = Route(case.routes[-1].device)
+    inputs = tuple(arranged(case, route, False, torch.float64))
+    grad, directions = random_grad(case, inputs), tuple(map(torch.randn_like, inputs))
+
+    def second(function, device):
+        leaves = [each.detach().to(device).requires_grad_() for each in (*inputs, grad)]
+        output = function(*leaves[:-1])
+        first = torch.autograd.grad(output, leaves[:-1], leaves[-1], create_graph=True)
+        total = sum(
+            (each.conj() * d.to(device)).real.sum() for each, d in zip(first, directions, strict=True)
+        )
+        return output, *first, *torch.autograd.grad(total, leaves, materialize_grads=True)
+
+    def first(*inputs):
+        output, pull = torch.func.vjp(case.function, *inputs)
+        return output, *pull(grad)
+
+    expected = second(case.oracle, "cpu")
+    with ctf.force("torch"):
+        torch.testing.assert_close(second(case.function, route.device), expected, check_device=False)
+    values, (tangent, *curvatures) = torch.func.jvp(first, inputs, directions)
+    torch.testing.assert_close((*values, *curvatures, tangent), expected, check_device=False)
 
 
 class RegisteredCalls(TorchDispatchMode):

@@ -47,10 +47,24 @@ def test_meta_tensors_get_shapes():
 
 
 def test_a_missing_derivative_raises_instead_of_vanishing():
-    with pytest.raises(NotImplementedError, match="conjugate_square has no derivative"):
+    with pytest.raises(NotImplementedError, match="conjugate_square has no formula"):
         conjugate_square(matrix().requires_grad_()).abs().sum().backward()
-    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="jvp"):
+    with forward_ad.dual_level(), pytest.raises(NotImplementedError, match="conjugate_square has no formula"):
         conjugate_square(forward_ad.make_dual(matrix(), matrix()))
+
+
+def test_a_registered_op_takes_its_formula_under_a_transform():
+    def function(pairs):
+        return torch.ops.complextorch_fast.split_tanh(pairs, 0.0, 0.0)
+
+    pairs, direction = torch.randn(2, 4, 3, 2)
+    expected = direction / pairs.cosh() ** 2
+    torch.testing.assert_close(torch.func.jvp(function, (pairs,), (direction,))[1], expected)
+    torch.testing.assert_close(torch.func.vjp(function, pairs)[1](direction)[0], expected)
+    torch.testing.assert_close(torch.vmap(function, 1, 1)(pairs), pairs.tanh())
+    with forward_ad.dual_level():
+        dual = function(forward_ad.make_dual(pairs, direction))
+        torch.testing.assert_close(forward_ad.unpack_dual(dual).tangent, expected)
 
 
 def test_keyword_arguments_are_refused():

@@ -12,6 +12,8 @@ from torch import Tensor
 
 from complextorch_fast.ops.activation.moduli import flags, moduli
 from complextorch_fast.ops.activation.scratch import Scratch
+from complextorch_fast.ops.formulas import paired, polar_form
+from complextorch_fast.runtime.modes import is_onnx_export
 
 Terms = Callable[[], Sequence[Tensor]]
 """Gives each element's share of each parameter's gradient. It is called only if those are wanted."""
@@ -22,18 +24,16 @@ LEAST_TAME, MOST_TAME = 2.0**-40, 2.0**40
 
 class Formula(abc.ABC):
     real_output = False
-    singular = False
-    """``plain`` divides by the modulus."""
     few = 2**15
     """Up to this many elements on the CPU, autograd on the shortcut is done sooner than the template."""
 
     @abc.abstractmethod
-    def plain(self, z: Tensor, *args: Any) -> Tensor:
-        """The formula for autograd, which gives second derivatives and serves small inputs."""
+    def on_pairs(self, pairs: Tensor, *args: Any) -> Tensor:
+        """The op's formula, on the real view."""
 
+    @abc.abstractmethod
     def shortcut(self, z: Tensor, *args: Any) -> Tensor | None:
-        """``plain``, or None if that may be wrong for these values."""
-        return self.plain(z, *args)
+        """The fewest torch calls, for a small input; None if they may be wrong for these values."""
 
     @abc.abstractmethod
     def forward(self, z: Tensor, out: Tensor, scratch: Scratch, *args: Any) -> None: ...
@@ -58,15 +58,9 @@ def tame_divisor(r: Tensor) -> Tensor | None:
 class OfModulus(Formula):
     """A formula that is written with ``r = |z|``."""
 
-    singular = True
-
     @abc.abstractmethod
     def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor, *args: Any) -> Tensor:
         """``divisor`` is ``r`` itself unless there are zeros; see :func:`tame_divisor`."""
-
-    def plain(self, z: Tensor, *args: Any) -> Tensor:
-        r = z.abs()
-        return self.of_modulus(z, r, r, *args)
 
     def shortcut(self, z: Tensor, *args: Any) -> Tensor | None:
         divisor = tame_divisor(r := z.abs())
@@ -90,6 +84,17 @@ class Polar(OfModulus):
     def partials(self, r: Tensor, f: Tensor, slope: Tensor, *args: Any) -> Sequence[Tensor]:
         """The derivative of ``f`` by each parameter."""
         return ()
+
+    def slope_at_zero(self, *args: Any) -> Tensor | float:
+        return 0.0
+
+    def on_pairs(self, pairs: Tensor, *args: Any) -> Tensor:
+        r, cos, sin = polar_form(pairs)
+        f = self.modulus(r, *args)
+        output = paired(f * cos, f * sin)
+        if is_onnx_export():
+            return output
+        return output + pairs * ((r == 0).to(r.dtype) * self.slope_at_zero(*args)).detach()[..., None]
 
     def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor, *args: Any) -> Tensor:
         return z * (self.modulus(r, *args) / divisor)
@@ -130,7 +135,10 @@ def _across(r: Tensor, f: Tensor, slope: Tensor, grad: Tensor) -> Tensor:
 
 
 class SmoothPolar(Polar):
-    """A polar formula for which ``f(r) / r`` has reached its limit by the least tame modulus."""
+    """A polar formula for which ``f(r) / r`` has reached its limit, 1, by the least tame modulus."""
+
+    def slope_at_zero(self) -> float:  # type: ignore[override]
+        return 1.0
 
     def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor, *args: Any) -> Tensor:
         if divisor is not r:
@@ -146,7 +154,7 @@ class Gate(Formula):
     @abc.abstractmethod
     def factor(self, z: Tensor, *args: Any) -> Tensor: ...
 
-    def plain(self, z: Tensor, *args: Any) -> Tensor:
+    def shortcut(self, z: Tensor, *args: Any) -> Tensor:
         return z * self.factor(z.detach(), *args)
 
     def forward(self, z: Tensor, out: Tensor, scratch: Scratch, *args: Any) -> None:

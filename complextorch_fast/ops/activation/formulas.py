@@ -19,7 +19,9 @@ from complextorch_fast.ops.activation.formula import (
 )
 from complextorch_fast.ops.activation.moduli import flags, moduli
 from complextorch_fast.ops.activation.scratch import Scratch
+from complextorch_fast.ops.formulas import paired, polar_form, times
 from complextorch_fast.ops.softmax.real import FEW
+from complextorch_fast.runtime.modes import takes_formulas
 
 aten = torch.ops.aten
 # The share of the largest number that a stretch's slope may reach, which leaves room for its sums.
@@ -30,7 +32,7 @@ STEEPEST = 2.0**30
 
 class PolarTanh(SmoothPolar):
     def modulus(self, r: Tensor) -> Tensor:
-        if r.numel() <= FEW or r.requires_grad or not r.is_cpu:
+        if r.requires_grad or not r.is_cpu or takes_formulas() or r.numel() <= FEW:
             return r.tanh()
         falling = r.mul(-2).expm1_()  # On the CPU, twice as fast as tanh.
         return falling.div_(-2 - falling)
@@ -47,7 +49,7 @@ class PolarSquash(Polar):
         return z * (divisor + divisor.reciprocal()).reciprocal()
 
     def modulus(self, r: Tensor) -> Tensor:
-        square = r.clamp_max(2.0**40).square_()
+        square = r.clamp_max(2.0**40).pow_(2)
         return square.div_(square + 1)
 
     def slope(self, r: Tensor, f: Tensor) -> Tensor:
@@ -67,6 +69,9 @@ class SigLog(Polar):
     def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor, knee: float, limit: float) -> Tensor:
         gain = r.add(knee).reciprocal()
         return z * (gain if limit == 1 else gain * limit)
+
+    def slope_at_zero(self, knee: float, limit: float) -> float:
+        return limit / knee
 
     def modulus(self, r: Tensor, knee: float, limit: float) -> Tensor:
         return r.div(r + knee).mul_(limit)
@@ -98,6 +103,9 @@ class ModReLU(Polar):
         if divisor is not r and self.has_slope_at_zero(bias):
             gain = gain + ((r == 0) & (bias == 0))
         return z * gain
+
+    def slope_at_zero(self, bias: Tensor) -> Tensor:
+        return bias == 0
 
     def modulus(self, r: Tensor, bias: Tensor) -> Tensor:
         return r.add(bias).relu_()
@@ -135,6 +143,12 @@ class Rescale(Polar):
         gain = value / divisor
         return z * (gain if divisor is r else gain + self.slope(r.detach(), r, value.detach(), floor))
 
+    def on_pairs(self, pairs: Tensor, value: Tensor, floor: float) -> Tensor:
+        r, cos, sin = polar_form(pairs)
+        on_line = (r < floor) & (value.abs() < floor * STEEPEST)
+        slope = value.masked_fill(~on_line, 0) / floor
+        return torch.where(on_line[..., None], pairs * slope[..., None], paired(value * cos, value * sin))
+
     def modulus(self, r: Tensor, value: Tensor, floor: float) -> Tensor:
         return value * self._share(r, value, floor)
 
@@ -152,17 +166,26 @@ class Rescale(Polar):
 
 
 class ZReLU(Gate):
+    def on_pairs(self, pairs: Tensor) -> Tensor:
+        return pairs * (pairs.amin(-1, keepdim=True) >= 0)
+
     def factor(self, z: Tensor) -> Tensor:
         return torch.minimum(*torch.view_as_real(z).unbind(-1)).ge_(0)
 
 
 class ZLeakyReLU(Gate):
+    def on_pairs(self, pairs: Tensor, slope: float) -> Tensor:
+        return torch.where(pairs.amin(-1, keepdim=True) > 0, pairs, pairs * slope)
+
     def factor(self, z: Tensor, slope: float) -> Tensor:
         inside = torch.minimum(*torch.view_as_real(z).unbind(-1)).gt_(0)
         return torch.threshold_(inside, 0.5, slope)
 
 
 class ZAbsReLU(Gate):
+    def on_pairs(self, pairs: Tensor, threshold: Tensor) -> Tensor:
+        return pairs * (polar_form(pairs)[0] >= threshold)[..., None]
+
     def factor(self, z: Tensor, threshold: Tensor) -> Tensor:
         if z.numel() <= FEW or not z.is_cpu or not all(map(_can_be_squared, threshold.flatten().tolist())):
             return z.abs().ge_(threshold)
@@ -177,6 +200,9 @@ def _can_be_squared(value: float) -> bool:
 class Mod(OfModulus):
     real_output = True
     few = 2**16
+
+    def on_pairs(self, pairs: Tensor) -> Tensor:
+        return polar_form(pairs)[0]
 
     def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor) -> Tensor:
         return r
@@ -195,6 +221,10 @@ class Mod(OfModulus):
 
 class Cardioid(OfModulus):
     few = 2**13
+
+    def on_pairs(self, pairs: Tensor) -> Tensor:
+        r, cos, _ = polar_form(pairs)
+        return pairs * ((1 + cos) / 2).masked_fill(r == 0, 0)[..., None]
 
     def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor) -> Tensor:
         return z * ((z.real + r) / (divisor + divisor))
@@ -220,9 +250,11 @@ class Sigmoid(Formula):
 
     few = 2**13
 
-    def plain(self, z: Tensor) -> Tensor:
-        b = torch.sigmoid(-z.real)
-        return b / (b + z.real.sigmoid() * torch.exp(1j * z.imag))
+    def on_pairs(self, pairs: Tensor) -> Tensor:
+        x, y = pairs.unbind(-1)
+        a, b = x.sigmoid(), torch.sigmoid(-x)
+        real, imag = b + a * y.cos(), a * y.sin()
+        return paired(real, -imag) * (b / (real * real + imag * imag))[..., None]
 
     def shortcut(self, z: Tensor) -> Tensor | None:
         # As long as exp(z) stays far from overflow.
@@ -257,7 +289,10 @@ def prelu_on_pairs(z: Tensor, slopes: Tensor) -> Tensor:
 class PReLU(Formula):
     """Both parts at once, on the real view. ``out`` first holds the slopes, so that every pass is dense."""
 
-    def plain(self, z: Tensor, real: Tensor, imag: Tensor) -> Tensor:
+    def on_pairs(self, pairs: Tensor, real: Tensor, imag: Tensor) -> Tensor:
+        return torch.where(pairs > 0, pairs, pairs * paired(real, imag))
+
+    def shortcut(self, z: Tensor, real: Tensor, imag: Tensor) -> Tensor:
         return prelu_on_pairs(z, torch.stack([real, imag], -1))
 
     def forward(self, z: Tensor, out: Tensor, scratch: Scratch, real: Tensor, imag: Tensor) -> None:
@@ -283,7 +318,10 @@ class PReLU(Formula):
 class Scale(Formula):
     """``z`` times a complex parameter."""
 
-    def plain(self, z: Tensor, real: Tensor, imag: Tensor) -> Tensor:
+    def on_pairs(self, pairs: Tensor, real: Tensor, imag: Tensor) -> Tensor:
+        return times(pairs, real, imag)
+
+    def shortcut(self, z: Tensor, real: Tensor, imag: Tensor) -> Tensor:
         return z * torch.complex(real, imag)
 
     def forward(self, z: Tensor, out: Tensor, scratch: Scratch, real: Tensor, imag: Tensor) -> None:

@@ -10,19 +10,20 @@ from complextorch_fast.ops.activation import split
 from complextorch_fast.ops.activation.formula import tame_divisor
 from complextorch_fast.ops.activation.formulas import FORMULAS, RESCALE, prelu_on_pairs
 from complextorch_fast.ops.activation.op import activation, modulus
+from complextorch_fast.ops.planes import is_zero
 from complextorch_fast.ops.softmax.op import REAL
 from complextorch_fast.ops.softmax.real import FEW
 from complextorch_fast.runtime.checks import require_complex, require_device, require_tensor
-from complextorch_fast.runtime.operator import Operator, is_transformed, may_be_skipped
+from complextorch_fast.runtime.operator import Operator, may_be_skipped
 from complextorch_fast.runtime.paths import record
-from complextorch_fast.runtime.views import as_real
+from complextorch_fast.runtime.views import as_real, resolved
 
 RealFunction = Callable[[Tensor], Tensor]
 
 
 def is_small(input: Tensor, few: float) -> bool:
     """Whether plain torch ops may take the input, and look at its values."""
-    return may_be_skipped() and input.is_cpu and 0 < input.numel() <= few and not is_transformed()
+    return may_be_skipped() and input.is_cpu and 0 < input.numel() <= few
 
 
 def apply(name: str, input: Tensor, parameter: Tensor | None = None, *constants: float) -> Tensor:
@@ -79,10 +80,9 @@ def _split(op: Operator, input: Tensor, constants: Sequence[float] = (0.0, 0.0))
 
 def _split_in_place(function: RealFunction, input: Tensor) -> Tensor:
     require_complex("input", input)
-    if input.is_conj() or input.is_neg():
-        return input.copy_(_split_in_place(function, input.clone()))
-    function(torch.view_as_real(input))
-    return input
+    stored = resolved(input)
+    function(as_real(stored))
+    return input if stored is input else input.copy_(stored)
 
 
 def crelu(input: Tensor, inplace: bool = False) -> Tensor:
@@ -193,18 +193,22 @@ def polar_activation(input: Tensor, magnitude: RealFunction, phase: RealFunction
             return output
         # The gradient of an angle divides by r^2, so the angle is taken of a unit vector.
         unit = apply("rescale", input, r.new_ones(()), floor)
-        return output * (_with_phase(phase, unit, r.new_ones(())) * unit.conj())
+        return output * (_with_phase(phase, unit, r.new_ones(()), is_zero(r)) * unit.conj())
     if phase is None:
         return RESCALE.of_modulus(input, r, divisor, value, floor)
-    return _with_phase(phase, input, value if divisor is r else value * r.detach().sign())
+    if divisor is r:
+        return _with_phase(phase, input, value, None)
+    return _with_phase(phase, input, value * r.detach().sign(), is_zero(r))
 
 
-def _with_phase(phase: RealFunction, input: Tensor, value: Tensor) -> Tensor:
+def _with_phase(phase: RealFunction, input: Tensor, value: Tensor, zero: Tensor | None) -> Tensor:
+    """``zero`` moves zeros to 1, where the angle has second derivatives."""
     # The gradient of torch.polar is wrong for a negative modulus, so the value stays outside it.
     if is_small(input, 2 * FEW):
-        return value * torch.polar(value.new_ones(()), _applied("phase", phase, input.angle()))
+        angle = (input if zero is None else input + zero).angle()
+        return value * torch.polar(value.new_ones(()), _applied("phase", phase, angle))
     x, y = split.planes(input)
-    angle = _applied("phase", phase, torch.atan2(y, x))
+    angle = _applied("phase", phase, torch.atan2(y, x if zero is None else x + zero))
     return torch.complex(value * angle.cos(), value * angle.sin())
 
 

@@ -9,7 +9,8 @@ from complextorch_fast.ops.activation.op import activation, modulus
 from complextorch_fast.runtime.checks import require_complex
 from complextorch_fast.runtime.layout import is_channels_last
 from complextorch_fast.runtime.operator import may_be_skipped
-from complextorch_fast.runtime.views import as_real
+from complextorch_fast.runtime.precision import as_dtype
+from complextorch_fast.runtime.views import as_real, by_parts
 
 # Up to this many elements, the temporaries of plain torch ops cost less than the template's calls.
 LARGEST_PLAIN_PRODUCT = 2**17
@@ -52,14 +53,14 @@ def _extremes(input: Tensor, dim: int | None) -> tuple[Tensor, Tensor]:
     lines, axis = input, dim or 0
     if dim is None:
         lines = (input.movedim(1, -1) if is_channels_last(input) else input).flatten()
-    r = modulus(lines.detach())
+    r = modulus(by_parts(torch.detach, lines))
     places = torch.cat([r.min(axis, keepdim=True).indices, r.max(axis, keepdim=True).indices], axis)
-    low, high = modulus(lines.gather(axis, places)).split(1, axis)
+    low, high = modulus(by_parts(torch.gather, lines, axis, places)).split(1, axis)
     return (low.view((1,) * input.dim()), high.view((1,) * input.dim())) if dim is None else (low, high)
 
 
 def apply_mask(input: Tensor, mask: Tensor) -> Tensor:
     """``input * mask``, for a real or complex mask of the input's rank, with one pass for both gradients."""
     if mask.shape == input.shape or (may_be_skipped() and input.numel() <= LARGEST_PLAIN_PRODUCT):
-        return input * mask
-    return activation(input, as_real(mask.to(input.dtype)).movedim(-1, 0), "scale", ())
+        return input * mask if mask.is_complex() else by_parts(torch.mul, input, mask)
+    return activation(input, as_real(as_dtype(mask, input.dtype)).movedim(-1, 0), "scale", ())

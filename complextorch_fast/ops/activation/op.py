@@ -12,6 +12,7 @@ from torch import Tensor
 from complextorch_fast.ops.activation import kernel, portable
 from complextorch_fast.ops.activation.arrangement import Arrangement
 from complextorch_fast.ops.activation.formulas import FORMULAS
+from complextorch_fast.ops.formulas import backward_of, precise, pullback
 from complextorch_fast.ops.softmax.op import REAL
 from complextorch_fast.runtime.backends import TRITON
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
@@ -112,53 +113,31 @@ def _(call: Call, grad: Tensor) -> Gradients:
     return {"input": _modulus_backward(call.input, grad)}
 
 
-@_modulus_backward.gradient(keep=("input", "grad"))
-def _(call: Call, outer: Tensor) -> Gradients:
-    return _second_derivatives(call, "mod", None, (), (outer, None))
+def _formula(input: Tensor, parameters: Tensor | None, name: str, constants: Sequence[float]) -> Tensor:
+    arguments = () if parameters is None else precise(parameters).unbind()
+    return FORMULAS[name].on_pairs(precise(input), *arguments, *constants).to(input.dtype)
 
 
-@_activation_backward.gradient(keep=("input", "grad", "parameters"), differentiable=2)
-def _(call: Call, outer: Tensor | None, outer_sums: Tensor | None) -> Gradients:
-    return _second_derivatives(call, call.name, call.parameters, call.constants, (outer, outer_sums))
+def _modulus_formula(input: Tensor) -> Tensor:
+    return _formula(input, None, "mod", ())
 
 
-def _second_derivatives(
-    call: Call,
-    name: str,
+activation.formula(_formula)
+modulus.formula(_modulus_formula)
+_modulus_backward.formula(backward_of(_modulus_formula))
+
+
+@_activation_backward.formula
+def _(
+    input: Tensor,
+    grad: Tensor,
     parameters: Tensor | None,
+    name: str,
     constants: Sequence[float],
-    outer: Sequence[Tensor | None],
-) -> Gradients:
-    """These are rare, as for a gradient penalty, so autograd takes them from the plain formula."""
-    create_graph = torch.is_grad_enabled()
-    with torch.enable_grad():
-        # Aliases, because one argument may have been computed from another.
-        given = {"input": call.input, "parameters": parameters, "grad": call.grad}
-        leaves = {key: torch.ops.aten.alias(each) for key, each in given.items() if each is not None}
-        for each in leaves.values():
-            each.requires_grad_()
-        output = _plain(name, leaves["input"], leaves.get("parameters"), constants)
-        # Only what has a gradient of its own is differentiated again.
-        pairs = [pair for pair in zip(("input", "parameters"), outer, strict=True) if pair[1] is not None]
-        first = torch.autograd.grad(
-            output, [leaves[key] for key, _ in pairs], leaves["grad"], create_graph=True
+    summed: bool,
+) -> tuple[Tensor, ...]:
+    if summed and parameters is not None:
+        return tuple(
+            pullback(lambda z, values: _formula(z, values, name, constants), grad, input, parameters)
         )
-    weights = [weight for _, weight in pairs]
-    second = torch.autograd.grad(
-        first, list(leaves.values()), weights, create_graph=create_graph, allow_unused=True
-    )
-    return dict(zip(leaves, second, strict=True))
-
-
-def _plain(name: str, z: Tensor, parameters: Tensor | None, constants: Sequence[float]) -> Tensor:
-    """The plain formula. Where that is singular at zero, it is the line with the op's own gradient there."""
-    formula, arguments = FORMULAS[name], (*(() if parameters is None else parameters), *constants)
-    if not formula.singular:
-        return formula.plain(z, *arguments)
-    zero = z == 0
-    output = formula.plain(z.masked_fill(zero, 1), *arguments).masked_fill(zero, 0)
-    if formula.real_output:
-        return output
-    with torch.no_grad():
-        slope, _ = _activation_backward(z, zero.to(z.dtype), parameters, name, constants, False)
-    return output + slope * z
+    return backward_of(_formula)(input, grad, parameters, name, constants), input.new_empty(0)

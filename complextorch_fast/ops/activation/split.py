@@ -8,6 +8,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from complextorch_fast.ops.formulas import precise
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator, may_be_skipped
 from complextorch_fast.runtime.paths import record
 from complextorch_fast.runtime.views import as_complex, as_real
@@ -19,7 +20,11 @@ LARGEST_NATIVE_GELU = 2**12
 
 
 def _split(
-    name: str, function: Callable[..., Tensor], gradient: Callable[..., Tensor], from_output: bool = False
+    name: str,
+    function: Callable[..., Tensor],
+    gradient: Callable[..., Tensor],
+    formula: Callable[..., Tensor],
+    from_output: bool = False,
 ) -> Operator:
     """``function(x, a, b, out)`` fills ``out``. ``gradient(grad, x, a, b)`` may get that in place of x."""
 
@@ -32,6 +37,7 @@ def _split(
     body.__name__ = name
     op = Operator(body)
     op.fake(lambda input, *_: torch.empty_like(input))
+    op.formula(formula)
 
     @op.gradient(keep=(0 if from_output else "input",))
     def _(call: Call, grad: Tensor) -> Gradients:
@@ -50,32 +56,40 @@ RELU = _split(
     "crelu",
     lambda x, a, b, out: torch.clamp_min(x, 0, out=out),
     lambda grad, y, a, b: aten.threshold_backward.default(grad, y, 0),
+    lambda x, a, b: x.relu(),
     from_output=True,
 )
 TANH = _split(
     "split_tanh",
     lambda x, a, b, out: torch.tanh(x, out=out),
     lambda grad, y, a, b: aten.tanh_backward.default(grad, y),
+    lambda x, a, b: x.tanh(),
     from_output=True,
 )
 SIGMOID = _split(
     "split_sigmoid",
     lambda x, a, b, out: torch.sigmoid(x, out=out),
     lambda grad, y, a, b: aten.sigmoid_backward.default(grad, y),
+    lambda x, a, b: x.sigmoid(),
     from_output=True,
 )
 ABS = _split(
-    "split_abs", lambda x, a, b, out: torch.abs(x, out=out), lambda grad, x, a, b: x.sign().mul_(grad)
+    "split_abs",
+    lambda x, a, b, out: torch.abs(x, out=out),
+    lambda grad, x, a, b: grad * x.sign(),
+    lambda x, a, b: x.abs(),
 )
 ELU = _split(
     "split_elu",
     lambda x, alpha, rate, out: aten.elu.out(x, alpha, 1, rate, out=out),
     lambda grad, x, alpha, rate: aten.elu_backward.default(grad, alpha, 1, rate, False, x),
+    lambda x, alpha, rate: torch.where(x > 0, x, alpha * torch.expm1(rate * x.masked_fill(x > 0, 0))),
 )
 GELU = _split(
     "split_gelu",
     lambda x, a, b, out: aten.gelu.out(_turned(x), out=_turned(out)),
     lambda grad, x, a, b: _turned(aten.gelu_backward.default(_turned(grad), _turned(x))),
+    lambda x, a, b: aten.gelu.default(x),
 )
 TANH_GELU = _split(
     "split_tanh_gelu",
@@ -83,6 +97,7 @@ TANH_GELU = _split(
     lambda grad, x, a, b: aten.gelu_backward.default(
         grad, x.clamp(-GELU_SATURATES, GELU_SATURATES), approximate="tanh"
     ),
+    lambda x, a, b: aten.gelu.default(precise(x), approximate="tanh").to(x.dtype),
 )
 
 
@@ -93,6 +108,7 @@ def planes(input: Complex) -> tuple[Tensor, Tensor]:
 
 
 planes.fake(lambda input: (input.real.clone(), input.imag.clone()))
+planes.formula(lambda input: tuple(part.clone() for part in input.unbind(-1)))
 
 
 @planes.gradient(differentiable=2)

@@ -10,6 +10,7 @@ from complextorch_fast.ops.attention import dropout, masks
 from complextorch_fast.ops.attention.problem import Attention, InputGradients
 from complextorch_fast.ops.attention.ranges import needs_double
 from complextorch_fast.ops.attention.tiling import Heads, Tiling, real_matrices, unstack
+from complextorch_fast.ops.softmax.formula import additive
 
 # Past this many, fresh memory for the probabilities costs more than computing them again.
 MOST_SAVED = 2**22
@@ -176,7 +177,7 @@ class _Tiles(Tiling):
             mask = self.part_of(problem.mask, heads, rows)
             if problem.causal:
                 mask = masks.with_causal(mask, count, seen, logits.device, rows.start)
-            bias = masks.additive(mask, logits.dtype)
+            bias = additive(mask, logits.dtype)
             dead = bias.amax(3, keepdim=True) == -math.inf
             logits = torch.add(logits, bias, out=out)
         elif problem.causal and seen > rows.start:

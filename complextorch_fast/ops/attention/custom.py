@@ -7,9 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from complextorch_fast.ops.attention import masks
-from complextorch_fast.ops.attention.dense import masked_softmax
 from complextorch_fast.ops.attention.functional import checked
+from complextorch_fast.ops.formulas import paired, polar_form, precise, times_j
 from complextorch_fast.ops.matmul import matmul
+from complextorch_fast.ops.planes import angle, real_dtype
+from complextorch_fast.ops.softmax.formula import masked_softmax
+from complextorch_fast.runtime.precision import as_dtype
+from complextorch_fast.runtime.views import as_real, by_parts
 
 
 def attention_with(
@@ -25,14 +29,14 @@ def attention_with(
 ) -> Tensor:
     """``dropout(softmax(scale * query @ key^H)) @ value``, for a softmax over the last axis."""
     query, key, value, mask = _checked_with_causal(query, key, value, attn_mask, is_causal)
-    scores = matmul(query * scale, key.mH if conjugate_keys else key.mT)
+    scores = matmul(by_parts(torch.mul, query, scale), key.mH if conjugate_keys else key.mT)
     if mask is None:
         weights = softmax(scores)
     else:
-        scores = scores.expand(torch.broadcast_shapes(scores.shape, mask.shape))
+        scores = by_parts(Tensor.expand, scores, torch.broadcast_shapes(scores.shape, mask.shape))
         takes_mask = "mask" in inspect.signature(softmax.forward).parameters
         weights = softmax(scores, mask=mask) if takes_mask else _over_visible(softmax, scores, mask)
-    return matmul(dropout(weights.to(value.dtype)), value)
+    return matmul(dropout(as_dtype(weights, value.dtype)), value)
 
 
 def holographic_attention(
@@ -48,13 +52,21 @@ def holographic_attention(
 ) -> Tensor:
     query, key, value, mask = _checked_with_causal(query, key, value, attn_mask, is_causal)
     # Double precision has the range for the squares in the norms and in the angle's gradient.
-    query, key = query.to(torch.complex128), key.to(torch.complex128)
-    scores = query @ key.mH
-    query_norms, key_norms = (torch.linalg.vector_norm(each, dim=-1, keepdim=True) for each in (query, key))
-    cosines = scores.real / (query_norms * key_norms.mT + eps)
-    logits = scale * cosines * torch.exp(-penalty * scores.angle().abs())
-    weights = nn.functional.dropout(masked_softmax(logits, mask), dropout_p) * scores.sgn()
-    return matmul(weights.to(value.dtype), value)
+    queries, keys = (precise(as_real(each)) for each in (query, key))
+    rows, columns = queries.flatten(-2), keys.flatten(-2)
+    real = rows @ columns.mT
+    _, cos, sin = polar_form(paired(real, rows @ times_j(keys).flatten(-2).mT))
+    logits = (
+        scale * real / (_norms(rows) * _norms(columns).mT + eps) * torch.exp(-penalty * angle(cos, sin).abs())
+    )
+    weights = nn.functional.dropout(masked_softmax(logits, mask), dropout_p)
+    return matmul(torch.complex(*((weights * part).to(real_dtype(value)) for part in (cos, sin))), value)
+
+
+def _norms(rows: Tensor) -> Tensor:
+    """At zero, torch's own norm has no second derivative."""
+    squares = (rows * rows).sum(-1, keepdim=True)
+    return squares.masked_fill(squares == 0, 1).sqrt() * (squares != 0)
 
 
 def _checked_with_causal(

@@ -1,6 +1,4 @@
-"""Attention on the whole score matrix, differentiated by autograd: for tiny inputs and second derivatives."""
-
-import math
+"""Attention on the whole score matrix, differentiated by autograd: for tiny inputs."""
 
 import torch
 from torch import Tensor
@@ -8,6 +6,7 @@ from torch import Tensor
 from complextorch_fast.ops.attention import dropout, masks
 from complextorch_fast.ops.attention.problem import Attention
 from complextorch_fast.ops.attention.ranges import needs_double
+from complextorch_fast.ops.softmax.formula import masked_softmax
 
 
 def attend(problem: Attention) -> Tensor:
@@ -26,19 +25,12 @@ def attend(problem: Attention) -> Tensor:
         parts = masked_softmax(torch.view_as_real(scores).movedim(3, 0), mask)
         weights = torch.complex(*parts.unbind())
     else:
-        weights = masked_softmax(scores.real if softmax == "real" else scores.abs(), mask)
+        logits = scores.real if softmax == "real" else scores.abs()
+        weights = masked_softmax(logits, mask)
+        if softmax == "phase" and not logits.all():  # At zero, torch's sgn has no second derivative.
+            weights, scores = weights * (logits != 0), scores.masked_fill(logits == 0, 1)
         weights = weights * scores.sgn() if softmax == "phase" else weights.to(value.dtype)
     if codes is not None:
-        of_queries, of_keys = dropout.split_codes(codes, queries)
-        kept = (of_queries * of_keys >= dropout.threshold(dropout_p)).flatten(1, 2).movedim(0, 3)
+        kept = dropout.kept(codes, queries, dropout_p).flatten(0, 1)
         weights = torch.view_as_complex(torch.view_as_real(weights) * kept) * dropout.gain(dropout_p)
     return torch.bmm(weights, value.flatten(0, 1)).view(batch, heads, queries, -1)
-
-
-def masked_softmax(logits: Tensor, mask: Tensor | None) -> Tensor:
-    """The real softmax over the last axis; 0 in a row that is masked throughout."""
-    if mask is None:
-        return logits.softmax(-1, logits.dtype)
-    bias = masks.additive(mask, logits.dtype)
-    live = (bias != -math.inf).any(-1, keepdim=True)
-    return (logits + bias.where(live, 0)).softmax(-1, logits.dtype) * live

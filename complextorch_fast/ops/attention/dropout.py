@@ -24,6 +24,12 @@ def split_codes(codes: Tensor, queries: int) -> tuple[Tensor, Tensor]:
     return of_queries, codes[None, :, :, None, 2 * queries :]
 
 
+def kept(codes: Tensor, queries: int, p: float) -> Tensor:
+    """The whole mask, as (batch, heads, queries, keys, 2)."""
+    of_queries, of_keys = split_codes(codes, queries)
+    return (of_queries * of_keys >= threshold(p)).movedim(0, -1)
+
+
 def threshold(p: float) -> int:
     # Never 1 or a multiple of 16, for which Triton would compile anew.
     return min(round(2 * _HALF * p) - _HALF, _HALF - 1) | 3

@@ -1,6 +1,7 @@
 """The attention functional: it checks its arguments, brings them to four axes, and picks a method."""
 
 import math
+import operator
 from typing import get_args
 
 import torch
@@ -9,9 +10,12 @@ from torch import Tensor
 from complextorch_fast.ops.attention import dense, dropout, fused, masks
 from complextorch_fast.ops.attention.op import NAME, attention
 from complextorch_fast.ops.attention.problem import Attention, Softmax
+from complextorch_fast.ops.planes import real_dtype
+from complextorch_fast.runtime.modes import takes_formulas
 from complextorch_fast.runtime.operator import may_be_skipped
 from complextorch_fast.runtime.paths import PathError, forced, record
 from complextorch_fast.runtime.precision import autocast_dtype, promote
+from complextorch_fast.runtime.views import by_parts
 
 SOFTMAXES = get_args(Softmax)
 # Up to this many scores, the number of calls decides the time.
@@ -57,7 +61,7 @@ def scaled_dot_product_attention(
     if scale is None:
         scale = 1 / math.sqrt(max(query.shape[-1], 1))
     elif not 0 < scale < math.inf:
-        query, scale = query * scale, 1.0
+        query, scale = by_parts(torch.mul, query, scale), 1.0
     if not conjugate_keys:
         key = key.conj()
     if not (query.numel() and key.numel() and value.numel()):
@@ -68,7 +72,7 @@ def scaled_dot_product_attention(
     if attn_mask is not None:
         attn_mask = _mask_with_four_axes(masks.compact(attn_mask), leading)
         if attn_mask.dtype != torch.bool:
-            attn_mask = attn_mask.to(query.real.dtype)
+            attn_mask = attn_mask.to(real_dtype(query))
     query, key, value = (_with_four_axes(each, leading) for each in (query, key, value))
     output = _attend(
         Attention(
@@ -126,7 +130,7 @@ def _is_small(problem: Attention) -> bool:
 
 
 def _takes_fused(problem: Attention) -> bool:
-    if problem.is_polar:
+    if problem.is_polar or takes_formulas():
         return False
     compiling = torch.compiler.is_compiling()
     algorithm = None if compiling else forced.get().algorithm
@@ -143,10 +147,14 @@ def _takes_fused(problem: Attention) -> bool:
 
 def _with_four_axes(tensor: Tensor, leading: tuple[int, ...]) -> Tensor:
     if tensor.shape[:-2] != leading:
-        tensor = tensor.expand(*leading, -1, -1)
+        tensor = by_parts(Tensor.expand, tensor, *leading, -1, -1)
     if len(leading) == 2:
         return tensor
-    return tensor.flatten(0, -4) if len(leading) > 2 else tensor[(None,) * (2 - len(leading))]
+    return (
+        tensor.flatten(0, -4)
+        if len(leading) > 2
+        else by_parts(operator.getitem, tensor, (None,) * (2 - len(leading)))
+    )
 
 
 def _mask_with_four_axes(mask: Tensor, leading: tuple[int, ...]) -> Tensor:

@@ -4,14 +4,17 @@ Re(Q K^H) is the real product of the real views, and Im(Q K^H) is that of -jQ wi
 """
 
 import contextlib
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import pad, scaled_dot_product_attention
 
-from complextorch_fast.ops.attention import masks
+from complextorch_fast.ops.attention import formula
 from complextorch_fast.ops.attention.problem import Attention
+from complextorch_fast.ops.softmax.formula import additive
+from complextorch_fast.runtime.modes import is_traced
 from complextorch_fast.runtime.views import as_complex, as_real
 
 # On a card, a row of 16-bit numbers must fill whole 16-byte words.
@@ -44,7 +47,7 @@ def attend(problem: Attention) -> Tensor:
         key_width = value_width = max(key_width, value_width)
     keys, values = _real_rows(key, key_width), _real_rows(value, value_width)
     if mask is not None:
-        mask = masks.additive(mask, keys.dtype).expand(-1, -1, -1, key.shape[2]).contiguous()
+        mask = additive(mask, keys.dtype).expand(-1, -1, -1, key.shape[2]).contiguous()
     # Of a card's kernels, only this one takes a mask with ``is_causal`` and gives 0 for a fully masked row.
     one_kernel = mask is not None and query.is_cuda
 
@@ -56,7 +59,31 @@ def attend(problem: Attention) -> Tensor:
         return as_complex(rows.to(keys.dtype).unflatten(3, (-1, 2)))[..., : value.shape[3]]
 
     output = real_attention(query)
-    return torch.add(output, real_attention(query * -1j), alpha=1j) if softmax == "split" else output
+    if softmax == "split":
+        output = torch.add(output, real_attention(query * -1j), alpha=1j)
+    # torch's own dropout mask cannot be drawn again.
+    if output.requires_grad and not dropout_p and not is_traced():
+        return _TwiceDifferentiable.apply(output, *problem)
+    return output
+
+
+class _TwiceDifferentiable(torch.autograd.Function):
+    """torch's fused attention has no second derivative, so a gradient that needs one goes round it."""
+
+    @staticmethod
+    def forward(ctx: Any, output: Tensor, *problem: Any) -> Tensor:
+        ctx.save_for_backward(*problem[:4])
+        ctx.options = problem[4:]
+        return output.detach()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        if not torch.is_grad_enabled():
+            return grad, *(None,) * len(Attention._fields)
+        *tokens, mask = ctx.saved_tensors
+        *found, of_mask = formula.gradients(as_real(grad), *map(as_real, tokens), mask, *ctx.options)
+        of_mask = of_mask if ctx.needs_input_grad[4] else None
+        return None, *map(as_complex, found), of_mask, *(None,) * len(ctx.options)
 
 
 def _real_rows(tokens: Tensor, width: int) -> Tensor:

@@ -29,12 +29,6 @@ def compact(mask: Tensor) -> Tensor:
     return mask[tuple(slice(None) if stride else slice(1) for stride in mask.stride())]
 
 
-def additive(mask: Tensor, dtype: torch.dtype) -> Tensor:
-    if mask.dtype != torch.bool:
-        return mask.to(dtype)
-    return torch.where(mask, mask.new_zeros((), dtype=dtype), -math.inf)
-
-
 def joined(first: Tensor | None, second: Tensor) -> Tensor:
     """A mask that hides what either does."""
     if first is None:
@@ -46,7 +40,7 @@ def joined(first: Tensor | None, second: Tensor) -> Tensor:
 
 def with_causal(mask: Tensor | None, queries: int, keys: int, device: torch.device, first: int = 0) -> Tensor:
     """``mask``, with query i, counted from ``first``, also kept from the keys after i."""
-    return joined(mask, torch.ones(queries, keys, dtype=torch.bool, device=device).tril_(first))
+    return joined(mask, torch.ones(queries, keys, dtype=torch.bool, device=device).tril(first))
 
 
 def inverted(name: str, mask: Tensor, device: torch.device) -> Tensor:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.attention import chunked, dense
+from complextorch_fast.ops.attention import chunked, formula
 from complextorch_fast.ops.attention.problem import Attention, InputGradients
 from complextorch_fast.runtime.backends import TRITON
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
@@ -50,14 +50,7 @@ def _(*args: object) -> tuple[Tensor, Tensor]:
 @attention.gradient(keep=("query", "key", "value", "mask", "codes", 0, 1))
 def _(call: Call, grad: Tensor) -> Gradients:
     problem = Attention(*(getattr(call, name) for name in Attention._fields))
-    names = [name for name in InputGradients._fields if name in call.needs]
-    if torch.is_grad_enabled():  # A second derivative will be taken.
-        # One tensor may be query, key and value at once; views tell its three roles apart.
-        inputs = {name: (each := getattr(call, name)).view_as(each) for name in names}
-        output = dense.attend(problem._replace(**inputs))
-        found = torch.autograd.grad(output, list(inputs.values()), grad, create_graph=True)
-        return dict(zip(names, found, strict=True))
-    needs = [name in names for name in InputGradients._fields]
+    needs = [name in call.needs for name in InputGradients._fields]
     found = attention_backward(*problem, call.half, grad, call.outputs[0], call.outputs[1], needs)
     return dict(zip(InputGradients._fields, found, strict=True))
 
@@ -94,6 +87,10 @@ def attention_backward(
 def _(*args: object) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     problem = Attention(*args[:9])  # type: ignore[arg-type]
     return _without_none(InputGradients.empty(problem, args[13]), problem.query)  # type: ignore[arg-type]
+
+
+attention.formula(lambda *args: (formula.attend(*args[:9]), args[0].new_empty(0)))
+attention_backward.formula(lambda *args: formula.gradients(args[10], *args[:9]))
 
 
 def _new_saved(problem: Attention, training: bool) -> Tensor:

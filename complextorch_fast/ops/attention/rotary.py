@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from complextorch_fast.runtime.checks import require_device, require_tensor
+from complextorch_fast.runtime.precision import as_dtype
 
 
 def rotary_embedding(input: Tensor, frequencies: Tensor, offset: int = 0) -> Tensor:
@@ -22,4 +23,5 @@ def rotary_embedding(input: Tensor, frequencies: Tensor, offset: int = 0) -> Ten
     positions = torch.arange(offset, offset + input.shape[-2], dtype=torch.float64, device=input.device)
     angles = torch.outer(positions, frequencies.double())
     dtype = torch.promote_types(input.dtype, torch.complex64)
-    return input * torch.complex(angles.cos(), angles.sin()).to(dtype)
+    precision = torch.float32 if dtype == torch.complex64 else torch.float64
+    return as_dtype(input, dtype) * torch.complex(angles.cos().to(precision), angles.sin().to(precision))

@@ -12,6 +12,7 @@ from complextorch_fast.runtime import layout, paths
 from complextorch_fast.runtime.checks import per_axis, require
 from complextorch_fast.runtime.operator import may_be_skipped
 from complextorch_fast.runtime.precision import autocast_dtype, promote
+from complextorch_fast.runtime.views import by_parts
 
 Size = int | Sequence[int]
 
@@ -30,7 +31,9 @@ def _convolution(rank: int) -> Callable[..., Tensor]:
         input, weight, bias = promote(input, weight, bias)
         _check_tensors(rank, input, weight, bias, groups, transposed=False)
         if input.dim() == rank + 1:
-            return convolution(input.unsqueeze(0), weight, bias, stride, padding, dilation, groups).squeeze(0)
+            return convolution(
+                by_parts(torch.unsqueeze, input, 0), weight, bias, stride, padding, dilation, groups
+            ).squeeze(0)
         stride, dilation = _at_least(1, "stride", stride, rank), _at_least(1, "dilation", dilation, rank)
         spans = [d * (k - 1) + 1 for k, d in zip(weight.shape[2:], dilation, strict=True)]
         if isinstance(padding, str):
@@ -64,7 +67,7 @@ def _transposed_convolution(rank: int) -> Callable[..., Tensor]:
         _check_tensors(rank, input, weight, bias, groups, transposed=True)
         if input.dim() == rank + 1:
             arguments = (weight, bias, stride, padding, output_padding, groups, dilation)
-            return convolution(input.unsqueeze(0), *arguments).squeeze(0)
+            return convolution(by_parts(torch.unsqueeze, input, 0), *arguments).squeeze(0)
         stride, dilation = _at_least(1, "stride", stride, rank), _at_least(1, "dilation", dilation, rank)
         padding = _at_least(0, "padding", padding, rank)
         extra = _at_least(0, "output_padding", output_padding, rank)
@@ -117,7 +120,7 @@ def pad(input: Tensor, amounts: Sequence[tuple[int, int]], mode: str = "constant
     if not any(flat):
         return input
     last = input.dim() == len(amounts) + 2 and layout.is_channels_last(input)
-    return layout.dense(torch.nn.functional.pad(input, flat, mode), last)
+    return layout.dense(by_parts(torch.nn.functional.pad, input, flat, mode), last)
 
 
 def _named_padding(

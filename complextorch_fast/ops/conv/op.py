@@ -1,13 +1,16 @@
 """The registered convolution and its gradient. Transposing one only swaps the roles of x and y."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from complextorch_fast.ops.conv import formula
 from complextorch_fast.ops.conv.choice import chooser
 from complextorch_fast.ops.conv.geometry import Geometry
 from complextorch_fast.ops.conv.problem import Conv, Wanted
+from complextorch_fast.ops.formulas import pullback
 from complextorch_fast.runtime import layout
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
 
@@ -47,6 +50,7 @@ def _empty_output(
 
 
 conv.fake(_empty_output)
+conv.formula(formula.conv)
 
 
 @conv.gradient(keep=("input", "weight"))
@@ -102,6 +106,12 @@ def _empty_gradients(
 
 
 _conv_backward.fake(_empty_gradients)
+
+
+@_conv_backward.formula
+def _(grad: Tensor, input: Tensor, weight: Tensor, for_input: bool, for_weight: bool, *layer: Any) -> Any:
+    found = pullback(lambda x, w: formula.conv(x, w, None, grad.shape[2:-1], *layer), grad, input, weight)
+    return found[0] if for_input else grad.new_empty(0, 2), found[1] if for_weight else grad.new_empty(0, 2)
 
 
 @_conv_backward.gradient(keep=("grad", "input", "weight"), differentiable=2)

@@ -1,14 +1,12 @@
-"""What all losses share: the check of their arguments, the reduction, and second derivatives."""
+"""What all losses share: the check of their arguments, and the reduction."""
 
 from collections.abc import Callable
 
-import torch
 from torch import Tensor
 
 from complextorch_fast.ops.planes import real_dtype
 from complextorch_fast.runtime.checks import require_complex, require_device, require_tensor
 from complextorch_fast.runtime.layout import dense, is_channels_last
-from complextorch_fast.runtime.operator import Call, Gradients
 
 REDUCTIONS = ("mean", "sum", "none")
 RealLoss = Callable[[Tensor, Tensor], Tensor]
@@ -52,12 +50,3 @@ def reduced(losses: Tensor, reduction: str) -> Tensor:
 
 def in_layout_of(input: Tensor, losses: Tensor) -> Tensor:
     return dense(losses, is_channels_last(input)) if losses.dim() else losses
-
-
-def by_autograd(formula: Callable[..., Tensor], call: Call, grad: Tensor) -> Gradients:
-    """The gradients of ``formula(input, target)``, as a graph that can be differentiated again."""
-    # Aliases keep the two apart when the target is the input, or was computed from it.
-    operands = {name: getattr(call, name).view_as(call.input) for name in ("input", "target")}
-    wanted = {name: operand for name, operand in operands.items() if name in call.needs}
-    grads = torch.autograd.grad(formula(*operands.values()), list(wanted.values()), grad, create_graph=True)
-    return dict(zip(wanted, grads, strict=True))

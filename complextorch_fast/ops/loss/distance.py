@@ -1,17 +1,17 @@
 """The losses of the error ``e = |input - target|``. One op serves all, and saves only its two inputs."""
 
-import functools
-
 import torch
 from torch import Tensor
 
+from complextorch_fast.ops.formulas import backward_of
 from complextorch_fast.ops.loss import kernel, penalties
-from complextorch_fast.ops.loss.common import by_autograd, checked_target, in_layout_of
+from complextorch_fast.ops.loss.common import checked_target, in_layout_of
 from complextorch_fast.ops.loss.penalties import share
 from complextorch_fast.ops.planes import is_tiny
 from complextorch_fast.runtime.backends import TRITON
-from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator, is_transformed
+from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
 from complextorch_fast.runtime.paths import record, takes_kernel
+from complextorch_fast.runtime.views import as_complex
 
 
 def split_l1_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
@@ -53,13 +53,12 @@ def _checked(input: Tensor, target: Tensor, kind: str, c: float, reduction: str)
         return in_layout_of(
             input, penalties.loss(input, target, kind, c, reduction, share(input.numel(), reduction))
         )
-    if is_transformed():
-        return _formula(input, target, kind, c, reduction)
     return _distance_loss(input, target, kind, c, reduction)
 
 
 def _formula(input: Tensor, target: Tensor, kind: str, c: float, reduction: str) -> Tensor:
-    return penalties.wide_loss(input, target, kind, c, reduction, share(input.numel(), reduction))
+    x, y = as_complex(input), as_complex(target)
+    return penalties.wide_loss(x, y, kind, c, reduction, share(x.numel(), reduction))
 
 
 def _empty_loss(input: Tensor, reduction: str) -> Tensor:
@@ -80,9 +79,6 @@ def _(input: Complex, target: Complex, kind: str, c: float, reduction: str) -> T
 
 @_distance_loss.gradient(keep=("input", "target"))
 def _(call: Call, grad: Tensor) -> Gradients:
-    if torch.is_grad_enabled():
-        formula = functools.partial(_formula, kind=call.kind, c=call.c, reduction=call.reduction)
-        return by_autograd(formula, call, grad)
     gradient = _distance_loss_backward(grad, call.input, call.target, call.kind, call.c, call.reduction)
     return {"input": gradient, "target": -gradient if "target" in call.needs else None}
 
@@ -98,3 +94,7 @@ def _distance_loss_backward(
 @_distance_loss_backward.fake
 def _(grad: Tensor, input: Complex, target: Complex, kind: str, c: float, reduction: str) -> Complex:
     return torch.empty_like(input)
+
+
+_distance_loss.formula(_formula)
+_distance_loss_backward.formula(lambda grad, input, *rest: backward_of(_formula)(input, grad, *rest))

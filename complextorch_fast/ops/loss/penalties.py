@@ -10,8 +10,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.planes import real_dtype, widened
-from complextorch_fast.runtime.operator import is_traced, is_transformed
+from complextorch_fast.ops.formulas import widened
+from complextorch_fast.ops.planes import real_dtype
+from complextorch_fast.runtime.modes import is_traced, is_transformed
 
 # Past this, ln cosh s is s - ln 2 to the last bit of a double.
 LOG_COSH_IS_LINEAR = 30.0
@@ -29,17 +30,22 @@ class Penalty(NamedTuple):
     """The loss's gradient is ``gain * d``."""
 
 
+def _is_followed(values: Tensor) -> bool:
+    """By autograd or a transform, whose tensors do not say whether they need a gradient."""
+    return values.requires_grad or is_transformed()
+
+
 def _square(values: Tensor) -> Tensor:
     """In place, unless autograd would then have to copy the values."""
-    return values * values if values.requires_grad else values.mul_(values)
+    return values * values if _is_followed(values) else values.mul_(values)
 
 
 def _abs(values: Tensor) -> Tensor:
-    return values.abs() if values.requires_grad else values.abs_()
+    return values.abs() if _is_followed(values) else values.abs_()
 
 
 def _log1p(values: Tensor) -> Tensor:
-    return values.log1p() if values.requires_grad else values.log1p_()
+    return values.log1p() if _is_followed(values) else values.log1p_()
 
 
 def _twice_log_cosh(s: Tensor, _: float) -> Tensor:

@@ -8,7 +8,7 @@ from torch import Tensor
 from complextorch_fast.ops.loss.common import RealLoss, checked_target, in_layout_of, reduced
 from complextorch_fast.ops.loss.penalties import share
 from complextorch_fast.ops.loss.similarity import DataRange, require_images, ssim
-from complextorch_fast.ops.planes import is_tiny, is_zero, phasor, polar
+from complextorch_fast.ops.planes import add_product, is_tiny, is_zero, phasor, polar
 
 # Torch's own complex functions and their gradients are safe for moduli within this factor of 1.
 MODERATE = 1e9
@@ -45,8 +45,8 @@ def log_error(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
             return in_layout_of(input, squares.sum(-1))
         return squares.sum() * share(input.numel(), reduction)
     moduli, phases = _polar_forms(input, target, False)
-    growth, turn = _log(moduli[0]).sub_(_log(moduli[1])), phases[0] - phases[1]
-    return reduced(growth.square().addcmul_(turn, turn), reduction)
+    growth, turn = _log(moduli[0]) - _log(moduli[1]), phases[0] - phases[1]
+    return reduced(add_product(growth.square(), turn, turn), reduction)
 
 
 def perp_ssim_loss(
@@ -62,7 +62,7 @@ def perp_ssim_loss(
         raise ValueError(f"alpha must be from 0 to 1, but got {alpha}")
     x, y = phasor(input), phasor(target)
     with torch.no_grad():
-        twice_behind = x.dot(y).lt_(0).mul_(2)
+        twice_behind = x.dot(y).clamp_max_(0).sign_().mul_(-2)
     perpendicular = y.modulus * torch.addcmul(twice_behind, x.cross(y).abs(), 1 - twice_behind)
     similarity = ssim(x.modulus, y.modulus, data_range, PERP_WINDOW, reduction="none")
     image = (1, 2, 3)

@@ -1,16 +1,16 @@
 """The structural similarity of real images. The op saves only its inputs."""
 
-import functools
 from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
+from complextorch_fast.ops.formulas import pullback, widened
 from complextorch_fast.ops.loss import windows
-from complextorch_fast.ops.loss.common import by_autograd, matched, reduced, require_reduction
-from complextorch_fast.ops.planes import is_tiny, widened
+from complextorch_fast.ops.loss.common import matched, reduced, require_reduction
+from complextorch_fast.ops.planes import is_tiny
 from complextorch_fast.runtime.checks import require_device, require_tensor
-from complextorch_fast.runtime.operator import Call, Gradients, Operator, is_transformed
+from complextorch_fast.runtime.operator import Call, Gradients, Operator
 from complextorch_fast.runtime.paths import record
 
 DataRange = Tensor | float | None
@@ -44,7 +44,7 @@ def ssim(
     least = torch.finfo(ranges.dtype).tiny ** 0.5
     c1, c2 = (ranges * k1**2).add_(least), (ranges * (k2**2 * (1 - 1 / win_size**2))).add_(least)
     x, y = input.flatten(0, 1), target.flatten(0, 1)
-    if is_tiny(input, windows.LARGEST_POOLED // 4) or is_transformed() or ranges.requires_grad:
+    if is_tiny(input, windows.LARGEST_POOLED // 4) or ranges.requires_grad:
         values = _formula(x, y, c1, c2, win_size)
     else:
         values = _ssim(x, y, c1, c2, win_size)
@@ -111,8 +111,6 @@ def _(input: Tensor, target: Tensor, c1: Tensor, c2: Tensor, size: int) -> Tenso
 
 @_ssim.gradient(keep=("input", "target", "c1", "c2"))
 def _(call: Call, grad: Tensor) -> Gradients:
-    if torch.is_grad_enabled():
-        return by_autograd(functools.partial(_formula, c1=call.c1, c2=call.c2, size=call.size), call, grad)
     grad_input, grad_target = _ssim_backward(grad, call.input, call.target, call.c1, call.c2, call.size)
     return {"input": grad_input, "target": grad_target}
 
@@ -135,3 +133,11 @@ def _(
     grad: Tensor, input: Tensor, target: Tensor, c1: Tensor, c2: Tensor, size: int
 ) -> tuple[Tensor, Tensor]:
     return torch.empty_like(input), torch.empty_like(target)
+
+
+_ssim.formula(_formula)
+
+
+@_ssim_backward.formula
+def _(grad: Tensor, input: Tensor, target: Tensor, c1: Tensor, c2: Tensor, size: int) -> tuple[Tensor, ...]:
+    return tuple(pullback(lambda x, y: _formula(x, y, c1, c2, size), grad, input, target))

@@ -10,7 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from complextorch_fast.ops.planes import widened
+from complextorch_fast.ops.formulas import widened
+from complextorch_fast.ops.planes import add_product
+from complextorch_fast.runtime.modes import is_transformed
 
 # Up to this many values, one call of torch's slow pooling beats several fast additions.
 LARGEST_POOLED = 2**12
@@ -56,16 +58,17 @@ def gradients(grad: Tensor, x: Tensor, y: Tensor, c1: Tensor, c2: Tensor, size: 
 
 
 def _terms(x: Tensor, y: Tensor, c1: Tensor, c2: Tensor, size: int) -> _Terms:
-    maps = torch.stack([x, y, x.square().addcmul_(y, y), (x - y).square()])
+    maps = torch.stack([x, y, add_product(x.square(), y, y), (x - y).square()])
     mean_x, mean_y, energy, error = _means(maps, size).unbind()
-    power = mean_x.square().addcmul_(mean_y, mean_y)
+    power = add_product(mean_x.square(), mean_y, mean_y)
     offset = (mean_x - mean_y).square()
     # Rounding must neither make a flat window's contrast negative nor give it an error.
     slack = 8 * torch.finfo(x.dtype).eps
     brightness = power + c1
-    contrast = (energy - power).clamp_min_(energy.detach() * slack).add_(c2)
+    contrast = (energy - power).clamp_min(energy.detach() * slack) + c2
     variance = error - offset
-    variance = variance * torch.sub(variance.detach(), error.detach(), alpha=slack).ge_(0)
+    margin = torch.sub(variance.detach(), error.detach(), alpha=slack)
+    variance = variance * (margin >= 0 if is_transformed() else margin.ge_(0))
     return _Terms(mean_x, mean_y, brightness, contrast, offset / brightness, variance / contrast)
 
 

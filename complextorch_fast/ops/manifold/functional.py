@@ -1,9 +1,7 @@
 """Layers on the manifold of scalings and rotations. Each squares its weights and scales them to sum to 1."""
 
-import contextlib
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,6 +10,7 @@ from complextorch_fast.ops.manifold.mean import mean_direction, mean_log, points
 from complextorch_fast.ops.planes import angle, is_tiny, real_dtype
 from complextorch_fast.runtime.checks import per_axis, require, require_complex, require_tensor
 from complextorch_fast.runtime.layout import dense, is_channels_last
+from complextorch_fast.runtime.precision import without_autocast
 
 Size = int | Sequence[int]
 # Up to this many elements, one convolution of all four planes is cheaper than one of each.
@@ -118,7 +117,7 @@ def _conv(input: Tensor, weight: Tensor, stride: tuple[int, ...], padding: tuple
 
     def total(plane: Tensor) -> Tensor:
         # Neither TF32 nor 16 bits would keep the layer equivariant.
-        with _without_autocast(plane.device.type):
+        with without_autocast(plane):
             geometry = (stride, padding, ones, False, (0,) * len(stride), 1)
             return torch._convolution(plane, shares, None, *geometry, False, True, True, allow_tf32=False)
 
@@ -130,14 +129,6 @@ def _conv(input: Tensor, weight: Tensor, stride: tuple[int, ...], padding: tuple
         sums = tuple(map(total, planes))
     modulus, mean = mean_log(*sums[:2]).exp() * z.unit, mean_direction(*sums[2:])
     return dense(torch.complex(mean.cos * modulus, mean.sin * modulus), last)
-
-
-def _without_autocast(device: str) -> contextlib.AbstractContextManager[Any]:
-    return (
-        torch.autocast(device, enabled=False)
-        if torch._C._is_any_autocast_enabled()
-        else contextlib.nullcontext()
-    )
 
 
 def _require_weight(name: str, weight: Tensor, shape: Sequence[int], input: Tensor) -> None:

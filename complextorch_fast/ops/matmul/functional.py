@@ -11,6 +11,7 @@ from complextorch_fast.runtime import paths
 from complextorch_fast.runtime.checks import require, require_tensor
 from complextorch_fast.runtime.operator import may_be_skipped
 from complextorch_fast.runtime.precision import autocast_dtype, promote
+from complextorch_fast.runtime.views import by_parts
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -48,7 +49,9 @@ def matmul(input: Tensor, other: Tensor) -> Tensor:
     if _is_left_to_torch(input, max(input.numel() * columns, other.numel() * rows), half):
         return torch.matmul(input, other)
     output = _batched(
-        input if input.dim() > 1 else input[None], other if other.dim() > 1 else other[:, None], half
+        input if input.dim() > 1 else _with_axis(input, 0),
+        other if other.dim() > 1 else _with_axis(other, 1),
+        half,
     )
     output = output if input.dim() > 1 else output.squeeze(-2)
     return output if other.dim() > 1 else output.squeeze(-1)
@@ -73,9 +76,9 @@ def bilinear(
     input1 = input1.conj() if conjugate else input1
     # Of the two orders of summation, take the one with the smaller intermediate.
     if second <= outputs:
-        return linear((input1[..., None] * input2[..., None, :]).flatten(-2), weight.flatten(1), bias)
+        return linear((_with_axis(input1, -1) * _with_axis(input2, -2)).flatten(-2), weight.flatten(1), bias)
     partial = linear(input2, weight.flatten(0, 1)).unflatten(-1, (outputs, first))
-    output = (partial * input1[..., None, :]).sum(-1)
+    output = (partial * _with_axis(input1, -2)).sum(-1)
     return output if bias is None else output + bias
 
 
@@ -89,6 +92,10 @@ def _is_left_to_torch(input: Tensor, work: int, half: torch.dtype | None) -> boo
         paths.record("matmul", "torch", "native", "too small for anything to beat torch's own op")
         return True
     return False
+
+
+def _with_axis(tensor: Tensor, axis: int) -> Tensor:
+    return by_parts(torch.unsqueeze, tensor, axis)
 
 
 def _as_rows(tensor: Tensor) -> Tensor:
@@ -105,6 +112,7 @@ def _batched(input: Tensor, other: Tensor, half: torch.dtype | None) -> Tensor:
         transposed = multiply(_as_rows(other.mT), _as_rows(input).T, None, half)
         return transposed.view(*batch, shape[-1], shape[-2]).mT.contiguous()
     a, b = (
-        each.expand(*batch, -1, -1).reshape(math.prod(batch), *each.shape[-2:]) for each in (input, other)
+        by_parts(Tensor.expand, each, *batch, -1, -1).reshape(math.prod(batch), *each.shape[-2:])
+        for each in (input, other)
     )
     return multiply(a, b, None, half).view(shape)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from complextorch_fast.ops.formulas import conjugate, times_j
 from complextorch_fast.ops.matmul.choice import chooser
 from complextorch_fast.ops.matmul.problem import Matmul, is_row_major
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
@@ -42,6 +43,16 @@ def _matmul(
 @_matmul.fake
 def _(input: Complex, other: Complex, *_: object) -> Complex:
     return input.new_empty(*input.shape[:-1], other.shape[-1])
+
+
+@_matmul.formula
+def _(
+    input: Tensor, other: Tensor, bias: Tensor | None, conj_input: bool, conj_other: bool, *_: object
+) -> Tensor:
+    input, other = conjugate(input) if conj_input else input, conjugate(other) if conj_other else other
+    blocks = torch.stack([other, times_j(other)], -3).flatten(-2).flatten(-3, -2)
+    output = (input.flatten(-2) @ blocks).unflatten(-1, other.shape[-2:])
+    return output if bias is None else output + bias
 
 
 @_matmul.gradient(keep=("input", "other"))

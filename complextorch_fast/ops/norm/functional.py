@@ -16,6 +16,7 @@ from complextorch_fast.ops.norm.problem import real_precision
 from complextorch_fast.ops.norm.ranks import merged_moments
 from complextorch_fast.runtime.checks import require, require_complex
 from complextorch_fast.runtime.layout import is_channels_last
+from complextorch_fast.runtime.modes import takes_formulas
 
 
 def batch_norm(
@@ -189,7 +190,17 @@ def _per_sample(
 
 def _track(running_mean: Tensor, running_var: Tensor, moments: Tensor, momentum: float) -> None:
     moments = moments.to(running_mean.dtype)
-    torch._foreach_lerp_([running_mean, running_var], [moments[2], moments[:2]], momentum)
+    if not takes_formulas():
+        torch._foreach_lerp_([running_mean, running_var], [moments[2], moments[:2]], momentum)
+        return
+    try:
+        running_var.copy_(running_var.lerp(moments[:2], momentum))
+        running_mean.copy_(running_mean.lerp(moments[2], momentum))
+    except RuntimeError as error:
+        raise RuntimeError(
+            "running_mean and running_var cannot be updated under this torch.func transform: use eval mode "
+            "or track_running_stats=False, or pass the buffers in as arguments, batched under vmap"
+        ) from error
 
 
 def _trailing_shape(input: Tensor, normalized_shape: int | Sequence[int]) -> tuple[int, ...]:

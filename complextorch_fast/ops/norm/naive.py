@@ -76,3 +76,5 @@ def _joined(parts: Tensor) -> Tensor:
 
 
 _join_parts.fake(_joined)
+_split_parts.formula(lambda input: input.movedim(-1, 2).flatten(1, 2))
+_join_parts.formula(lambda parts: parts.unflatten(1, (parts.shape[1] // 2, 2)).movedim(2, -1))

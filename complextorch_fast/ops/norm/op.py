@@ -137,10 +137,6 @@ def _gradients(
     grad_total: Tensor | None,
     ranks: str,
 ) -> Gradients:
-    is_differentiated_again = torch.is_grad_enabled()
-    if is_differentiated_again and not ranks and input.numel():
-        problem = Problem.of(input, call.kind, call.size, call.eps, call.last)
-        return formula.gradients(problem, grad, input, call.weight, call.bias, whitening, gates, grad_total)
     affine, residual = "weight" in call.needs or "bias" in call.needs, "residual" in call.needs
     shaping = (input, call.kind, call.size, call.eps, call.last, call.weight, affine, residual)
     grads = _norm_backward(*shaping, grad, whitening, gates, grad_total, ranks)
@@ -205,6 +201,12 @@ def _(
     *_: Any,
 ) -> tuple[Complex, Tensor, Tensor, Complex]:
     return _gradient_outputs(Problem.of(input, kind, size, eps, last), input, weight, affine, residual)
+
+
+norm_moments.formula(formula.norm_moments)
+norm.formula(formula.norm)
+add_norm.formula(formula.add_norm)
+_norm_backward.formula(formula.norm_backward)
 
 
 def _path(kind: str, input: Tensor) -> ModuleType:

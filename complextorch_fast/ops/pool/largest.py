@@ -10,6 +10,7 @@ from complextorch_fast.ops.images import has_channels_last, planes_to_interleave
 from complextorch_fast.ops.planes import is_tiny, moduli
 from complextorch_fast.runtime.checks import per_axis
 from complextorch_fast.runtime.layout import channels_last
+from complextorch_fast.runtime.views import by_parts
 
 Size = int | Sequence[int]
 
@@ -34,7 +35,7 @@ def _mag_max_pool(rank: int) -> Callable[..., Any]:
             images = moduli(input.detach().reshape(-1, group, *input.shape[-rank:]), True)
             indices = _positions(images, window, ceil_mode, rank, True).contiguous()
             indices = indices.view(*input.shape[:-rank], *indices.shape[-rank:])
-        output = _taken(input, indices, rank, last)
+        output = by_parts(_taken, input, indices, rank, last)
         return (output, indices) if return_indices else output
 
     mag_max_pool.__name__ = mag_max_pool.__qualname__ = f"mag_max_pool{rank}d"

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import SymInt, Tensor
 
-from complextorch_fast.ops.pool import portable
+from complextorch_fast.ops.pool import formula, portable
 from complextorch_fast.runtime.checks import require_complex
 from complextorch_fast.runtime.layout import empty, is_channels_last
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
@@ -92,3 +92,7 @@ def _(grad: Complex, lengths: Sequence[int], sizes: Sequence[int], last: bool) -
 @_adaptive_avg_pool_backward.gradient()
 def _(call: Call, grad: Tensor) -> Gradients:
     return {"grad": _adaptive_avg_pool(grad, call.lengths, call.sizes, call.last)}
+
+
+_adaptive_avg_pool.formula(formula.pool)
+_adaptive_avg_pool_backward.formula(formula.spread)

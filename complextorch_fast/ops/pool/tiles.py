@@ -10,7 +10,8 @@ from torch import Tensor
 
 from complextorch_fast.ops.images import has_channels_last, words
 from complextorch_fast.ops.planes import is_tiny
-from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator, is_transformed
+from complextorch_fast.runtime.modes import takes_formulas
+from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
 
 # Each position in a tile costs a pass.
 LONGEST_SIDE = 8
@@ -18,7 +19,7 @@ LARGEST_UNTILED = 2**12
 
 
 def suits(input: Tensor, tile: Sequence[int]) -> bool:
-    if not input.is_cpu or is_tiny(input, LARGEST_UNTILED) or is_transformed():
+    if not input.is_cpu or is_tiny(input, LARGEST_UNTILED) or takes_formulas():
         return False
     return min(tile) >= 1 and 1 < max(tile) <= LONGEST_SIDE and not has_channels_last(input, len(tile))
 
@@ -73,6 +74,20 @@ def _(input: Complex, tile: Sequence[int], scale: float) -> Complex:
 @tile_repeats.gradient()
 def _(call: Call, grad: Tensor) -> Gradients:
     return {"input": tile_sums(grad, call.tile, call.scale)}
+
+
+@tile_sums.formula
+def _(input: Tensor, tile: Sequence[int], scale: float) -> Tensor:
+    for axis, side in enumerate(tile, -len(tile) - 1):
+        input = input.unflatten(axis, (input.shape[axis] // side, side)).sum(axis)
+    return input * scale
+
+
+@tile_repeats.formula
+def _(input: Tensor, tile: Sequence[int], scale: float) -> Tensor:
+    for axis, side in enumerate(tile, -len(tile) - 1):
+        input = input.repeat_interleave(side, axis)
+    return input * scale
 
 
 def _positions(values: Tensor, axis: int, side: int) -> tuple[Tensor, ...]:

@@ -4,12 +4,11 @@ Each saves one tensor of its input's size. The split softmax saves its output; t
 input, and find the probabilities again.
 """
 
-from collections.abc import Callable, Sequence
-
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.softmax import kernel, portable
+from complextorch_fast.ops.formulas import backward_of
+from complextorch_fast.ops.softmax import formula, kernel, portable
 from complextorch_fast.ops.softmax.passes import Pass
 from complextorch_fast.runtime.backends import CUDA
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
@@ -114,39 +113,9 @@ def _logit_gradient(probabilities: Tensor, weighted: Tensor, dim: int) -> Tensor
     return weighted - probabilities * weighted.sum(dim, keepdim=True)
 
 
-# Second derivatives, as for a gradient penalty, are rare: autograd takes them from each gradient's formula.
-@_split_softmax_backward.gradient(keep=("output", "grad"))
-def _(call: Call, outer: Tensor) -> Gradients:
-    def formula(output: Tensor, grad: Tensor) -> Tensor:
-        parts = ((output.real, grad.real), (output.imag, grad.imag))
-        return torch.complex(*(_logit_gradient(p, p * g, call.dim) for p, g in parts))
-
-    return _differentiate(formula, call, outer, ("output", "grad"))
-
-
-def _polar_second_derivatives(call: Call, outer: Tensor) -> Gradients:
-    def formula(input: Tensor, grad: Tensor, mask: Tensor | None) -> Tensor:
-        p, unit = _magnitude_softmax(input, mask, call.dim), input.sgn()
-        if not grad.is_complex():
-            return unit * _logit_gradient(p, p * grad, call.dim)
-        turned = unit.conj() * grad
-        across = p * turned.imag / input.abs().masked_fill(input == 0, 1)
-        return unit * torch.complex(_logit_gradient(p, p * turned.real, call.dim), across)
-
-    return _differentiate(formula, call, outer, ("input", "grad", "mask"))
-
-
-_phase_softmax_backward.gradient(keep=("input", "grad", "mask"))(_polar_second_derivatives)
-_magnitude_softmax_backward.gradient(keep=("input", "grad", "mask"))(_polar_second_derivatives)
-
-
-def _differentiate(
-    formula: Callable[..., Tensor], call: Call, outer: Tensor, names: Sequence[str]
-) -> Gradients:
-    create_graph = torch.is_grad_enabled()
-    with torch.enable_grad():
-        # Aliases, because one argument may have been computed from another.
-        wanted = {name: torch.ops.aten.alias(getattr(call, name)) for name in names if name in call.needs}
-        result = formula(*(wanted.get(name, getattr(call, name)) for name in names))
-    gradients = torch.autograd.grad(result, list(wanted.values()), outer, create_graph=create_graph)
-    return dict(zip(wanted, gradients, strict=True))
+_split_softmax.formula(formula.split)
+_phase_softmax.formula(formula.phase)
+_magnitude_softmax.formula(formula.magnitude)
+_split_softmax_backward.formula(lambda output, grad, dim: _logit_gradient(output, output * grad, dim))
+_phase_softmax_backward.formula(backward_of(formula.phase))
+_magnitude_softmax_backward.formula(backward_of(formula.magnitude))

@@ -39,7 +39,7 @@ CASES = [
         for name in ("MSELoss", "CVFourthPowError", "CVCauchyError", "CVLogCoshError")
     ),
     loss("CVLogError", at_zero="jump"),
-    loss("GeneralizedSplitLoss", torch.nn.SmoothL1Loss(), torch.nn.HuberLoss()),
+    loss("GeneralizedSplitLoss", torch.nn.SmoothL1Loss(), torch.nn.MSELoss()),
     loss("GeneralizedPolarLoss", torch.nn.L1Loss(), torch.nn.MSELoss(), at_zero="jump"),
     loss("SplitSSIM", shape=(3, 1, 8, 8)),
     loss("SplitSSIMLoss", shape=(3, 1, 8, 8)),

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.attention import dropout, masks
+from complextorch_fast.ops.attention import dropout
 from complextorch_fast.ops.attention.flash import kernels, pack
 from complextorch_fast.ops.attention.problem import Attention, InputGradients
 from complextorch_fast.ops.gauss.indexing import opaque
+from complextorch_fast.ops.softmax.formula import additive
 from complextorch_fast.runtime import card
 from complextorch_fast.runtime.launch import on_device_of
 from complextorch_fast.runtime.precision import Precision, gpu_precision
@@ -152,7 +153,7 @@ def _in_tiles(mask: Tensor, keys: int) -> tuple[Tensor, tuple[int, ...]]:
     mask = mask.expand(-1, -1, QUERIES if rows == 1 else rows, keys if columns == 1 else columns)
     mask = torch.nn.functional.pad(mask, (0, -mask.shape[3] % keys, 0, -mask.shape[2] % QUERIES))
     tiles = mask.reshape(batch, heads, -1, QUERIES, mask.shape[3] // keys, keys).transpose(3, 4)
-    tiles = masks.additive(tiles.contiguous(), torch.float32)
+    tiles = additive(tiles.contiguous(), torch.float32)
     axes = zip(tiles.shape[:4], tiles.stride(), strict=False)
     return tiles, tuple(stride // (QUERIES * keys) if size > 1 else 0 for size, stride in axes)
 
