@@ -4,6 +4,7 @@ The main runner checks results, and has several baselines, for chosen cases. Thi
 """
 
 import argparse
+import contextlib
 import functools
 import importlib
 import inspect
@@ -23,11 +24,7 @@ from benchmarks.catalogue import LAYERS, SIZES, Entry
 from benchmarks.precision import switches
 from benchmarks.timing import median_seconds
 
-FUNCTIONALS = {
-    function.__code__: function
-    for function in vars(ctf.nn.functional).values()
-    if inspect.isfunction(function)
-}
+FUNCTIONALS = list(filter(inspect.isfunction, vars(ctf.nn.functional).values()))
 
 
 class Timing(NamedTuple):
@@ -49,10 +46,12 @@ def functional_behind(layer: torch.nn.Module, inputs: Sequence[Tensor]) -> Calla
     calls, results = [], []
 
     def watch(frame: FrameType, event: str, result: Any) -> None:
-        if event == "call" and frame.f_code in FUNCTIONALS:
-            calls.append(functools.partial(FUNCTIONALS[frame.f_code], **frame.f_locals))
-        elif event == "return" and frame.f_code in FUNCTIONALS:
-            results.append(result)
+        for function in FUNCTIONALS:
+            if event == "call" and _is_running(function, frame):
+                arguments = {name: frame.f_locals[name] for name in inspect.signature(function).parameters}
+                calls.append(functools.partial(function, **arguments))
+            elif event == "return" and _is_running(function, frame):
+                results.append(result)
 
     sys.setprofile(watch)
     try:
@@ -62,6 +61,13 @@ def functional_behind(layer: torch.nn.Module, inputs: Sequence[Tensor]) -> Calla
     if calls and results[-1] is output and any(each is inputs[0] for each in calls[0].keywords.values()):
         return calls[0]
     return None
+
+
+def _is_running(function: Callable[..., Any], frame: FrameType) -> bool:
+    """Functionals for different ranks may be closures of one code."""
+    return function.__code__ is frame.f_code and all(
+        frame.f_locals[name] is value for name, value in inspect.getclosurevars(function).nonlocals.items()
+    )
 
 
 def stepper(call: Callable[[], Tensor], leaves: Sequence[Tensor], training: bool) -> Callable[[], object]:
@@ -91,7 +97,8 @@ def sides(
     for library in map(importlib.import_module, ("complextorch.nn", "complextorch.nn.modules.loss")):
         if entry.compared and hasattr(library, name) and "complextorch" not in found:
             theirs = getattr(library, name)(*entry.arguments(shape)).to(device).train(training)
-            found["complextorch"] = timed(theirs, functools.partial(theirs, *inputs))
+            with contextlib.suppress(RuntimeError):  # Some of its layers cannot backpropagate.
+                found["complextorch"] = timed(theirs, functools.partial(theirs, *inputs))
     return found
 
 

@@ -1,5 +1,6 @@
-"""``python -m tests.compile ARCHITECTURE MODULE``: compile one family's launches and list what is wrong."""
+"""``python -m tests.compile MODULE ARCHITECTURE ...``: compile a family's launches, and list the faults."""
 
+import contextlib
 import importlib
 import json
 import sys
@@ -27,21 +28,23 @@ def faults(report, wanted, architecture):
         yield f"needs {report['shared_bytes']} bytes of shared memory"
 
 
-def main(architecture, module_name):
-    family = importlib.import_module(module_name)
+def faults_on(architecture, family):
     recorders = []
-    for module, name, wanted in family.KERNELS:
-        recorders.append((Recorder(getattr(module, name), architecture), wanted))
-        setattr(module, name, recorders[-1][0])
-    with mock.patch.object(card, "of", return_value=CARDS[architecture]):
+    with contextlib.ExitStack() as patches:
+        patches.enter_context(mock.patch.object(card, "of", return_value=CARDS[architecture]))
+        for module, name, wanted in family.KERNELS:
+            recorders.append((Recorder(getattr(module, name), architecture), wanted))
+            patches.enter_context(mock.patch.object(module, name, recorders[-1][0]))
         family.launch_all()
-    found = [f"{recorder.kernel} was never launched" for recorder, _ in recorders if not recorder.reports]
+    yield from (f"{recorder.kernel} was never launched" for recorder, _ in recorders if not recorder.reports)
     for recorder, wanted in recorders:
         for report in recorder.reports.values():
-            print(f"{report['name']}: {report['registers']} registers, {report['shared_bytes']} B shared")
-            found += [f"{report['name']}: {fault}" for fault in faults(report, wanted, architecture)]
-    print(json.dumps({"triton": triton.__version__, "faults": found}))
+            name = f"sm_{architecture} {report['name']}"
+            print(f"{name}: {report['registers']} registers, {report['shared_bytes']} B shared")
+            yield from (f"{name}: {fault}" for fault in faults(report, wanted, architecture))
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]), sys.argv[2])
+    family = importlib.import_module(sys.argv[1])
+    found = [fault for architecture in sys.argv[2:] for fault in faults_on(int(architecture), family)]
+    print(json.dumps({"triton": triton.__version__, "faults": found}))

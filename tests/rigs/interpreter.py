@@ -12,11 +12,13 @@ from triton.runtime import interpreter
 
 Builder, Handle = interpreter.InterpreterBuilder, interpreter.TensorHandle
 _spans = []
+_patched = set()
 
 
 @functools.cache
 def install():
     for owner, name, replacement in (
+        (interpreter, "_patch_lang", _patch_once_a_launch),
         (interpreter, "_patch_lang_tensor", _allow_loop_bounds),
         (interpreter.GridExecutor, "_init_args_hst", _note_spans),
         (Builder, "create_masked_load", _checked_load),
@@ -29,6 +31,14 @@ def install():
 
 def _around(original, replacement):
     return lambda *args, **kwargs: replacement(original, *args, **kwargs)
+
+
+def _patch_once_a_launch(original, function):
+    """Triton patches its language again for every helper that a kernel calls, which is slow."""
+    if function.__module__ in _patched:
+        return None
+    _patched.add(function.__module__)
+    return original(function)
 
 
 def _allow_loop_bounds(original, tensor, scope):
@@ -48,6 +58,7 @@ def _tensors_in(value):
 def _note_spans(original, executor, *arguments):
     args, kwargs = original(executor, *arguments)
     _spans.clear()
+    _patched.clear()
     for tensor in _tensors_in([*args, *kwargs.values()]):
         if tensor.numel():
             last = sum(

@@ -23,7 +23,7 @@ def launch_all():
                 problem, half, tokens, tokens, statistics, InputGradients(tokens, tokens, tokens, None)
             )
     for module, name, _ in KERNELS:
-        assert len(getattr(module, name).reports) == len(precisions), "only the precision may pick a binary"
+        assert len(getattr(module, name).reports) <= len(precisions), "only the precision may pick a binary"
 
 
 def problems():

@@ -96,9 +96,11 @@ def backward(
 
 
 def _config(problem: Attention, half: torch.dtype | None) -> Config:
-    pieces = PIECES[gpu_precision("matmul", half)]
+    pieces, major = PIECES[gpu_precision("matmul", half)], card.of(problem.query.device).major
+    if major >= 12:  # Its assembler spills registers in the gradients of one piece.
+        pieces = max(pieces, 2)
     # Only Hopper reads operands straight from shared memory, which leaves registers for more keys.
-    roomy = pieces < 3 and card.of(problem.query.device).major == 9
+    roomy = pieces < 3 and major == 9
     return Config(pieces, 32 if roomy else 16)
 
 
