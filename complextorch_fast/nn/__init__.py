@@ -1,5 +1,6 @@
 """Complex-valued layers, with the names and arguments of complextorch and of ``torch.nn``."""
 
+from complextorch_fast.nn import checkpoints as checkpoints
 from complextorch_fast.nn import functional as functional
 from complextorch_fast.nn import init as init
 from complextorch_fast.nn.activation import *  # noqa: F403

@@ -14,6 +14,7 @@ from complextorch_fast.nn import functional as F
 from complextorch_fast.nn.activation import CReLU
 from complextorch_fast.nn.conv import Conv1d, Conv2d, Conv3d
 from complextorch_fast.nn.masking import ComplexRatioMask
+from complextorch_fast.nn.module import Module
 from complextorch_fast.ops.activation.masks import apply_mask
 from complextorch_fast.runtime.checks import require_complex
 from complextorch_fast.runtime.modes import takes_formulas
@@ -39,7 +40,7 @@ def _over_channels(make: MakesLayer) -> nn.Module:
     return layer
 
 
-class _ChannelAttention(nn.Module):
+class _ChannelAttention(Module):
     _rank: ClassVar[int]
 
     def __init__(self, channels: int, MaskingClass: MakesLayer) -> None:

@@ -1,8 +1,9 @@
 """Losses of an estimate ``x`` against a target ``y``, with ``e = |x - y|``."""
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from complextorch_fast.nn import functional as F
+from complextorch_fast.nn.module import Module
 from complextorch_fast.ops.loss.common import RealLoss, require_reduction
 from complextorch_fast.ops.loss.similarity import DataRange
 
@@ -24,7 +25,7 @@ __all__ = [
 ]
 
 
-class _Loss(nn.Module):
+class _Loss(Module):
     _shown: tuple[str, ...] = ()
 
     def __init__(self, reduction: str = "mean") -> None:

@@ -12,6 +12,8 @@ __all__ = ["wFMConv1d", "wFMConv2d", "wFMDistanceLinear", "wFMReLU"]
 
 
 class _wFMLayer(Module):
+    _version = 2  # It tells our state dicts from complextorch's, some of which have the same keys.
+
     def reset_parameters(self) -> None:
         for name, parameter in self.named_parameters(recurse=False):
             (nn.init.zeros_ if name == "bias" else nn.init.uniform_)(parameter)

@@ -1,10 +1,23 @@
 """The base of every layer that holds parameters or buffers."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+Entries = dict[str, Any]
+"""A layer's share of a state dict, without its prefix."""
+
+
+class MismatchError(Exception):
+    """Saved state that a layer cannot take without changing its meaning."""
+
+
+@functools.singledispatch
+def translate(layer: nn.Module, entries: Entries, version: int | None) -> None:
+    """Rewrite another library's entries as the layer's own. ``checkpoints`` has the cases."""
 
 
 class Module(nn.Module):
@@ -19,6 +32,26 @@ class Module(nn.Module):
             for child in self.children():
                 child._apply(fn)
         return super()._apply(lambda tensor: _cast_keeping_kind(fn, tensor), recurse=False)
+
+    def _load_from_state_dict(self, state: Entries, prefix: str, metadata: Entries, *rest: Any) -> None:
+        # torch hands each module a copy of the dict, and cuts its children's from that.
+        entries = {key.removeprefix(prefix): state.pop(key) for key in list(state) if key.startswith(prefix)}
+        try:
+            translate(self, entries, metadata.get("version"))
+            _refuse_complex_for_real(self, entries)
+        except MismatchError as error:
+            errors = rest[-1]
+            errors.append(f"cannot load {prefix[:-1] or type(self).__name__}: {error}")
+            return
+        state.update((prefix + name, value) for name, value in entries.items())
+        super()._load_from_state_dict(state, prefix, metadata, *rest)
+
+
+def _refuse_complex_for_real(layer: nn.Module, entries: Entries) -> None:
+    for name, own in (*layer._parameters.items(), *layer._buffers.items()):
+        saved = entries.get(name)
+        if own is not None and isinstance(saved, Tensor) and saved.is_complex() and not own.is_complex():
+            raise MismatchError(f"{name} is real, and would drop the imaginary part that was saved")
 
 
 def _cast_keeping_kind(cast: Callable[[Tensor], Tensor], tensor: Tensor) -> Tensor:

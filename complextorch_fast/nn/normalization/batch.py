@@ -23,9 +23,10 @@ class BatchNorm(TrackingNorm):
     def forward(self, input: Tensor) -> Tensor:
         return self._normalize(input, None)
 
-    def _normalize(self, input: Tensor, residual: Tensor | None) -> Tensor:
+    def _normalize(self, input: Tensor, residual: Tensor | None, crelu: bool = False) -> Tensor:
         check_input(input, *self._form, self.num_features)
-        output, count = general_batch_norm(input, *self._arguments(), self._crelu, residual, self._ranks())
+        crelu = crelu or self._crelu
+        output, count = general_batch_norm(input, *self._arguments(), crelu, residual, self._ranks())
         if count:
             count_batch(self)
         return output

@@ -29,6 +29,7 @@ class _RealNorm3d(Module, nn.BatchNorm3d): ...
 
 
 REAL_NORMS = {1: _RealNorm1d, 2: _RealNorm2d, 3: _RealNorm3d}
+TORCH_NORMS = {1: nn.BatchNorm1d, 2: nn.BatchNorm2d, 3: nn.BatchNorm3d}
 
 
 class _NaiveBatchNorm(Module):
@@ -53,14 +54,13 @@ class _NaiveBatchNorm(Module):
         self.bn_i = REAL_NORMS[self._spatial_axes](*arguments)
 
     def forward(self, input: Tensor) -> Tensor:
-        check_input(input, *FORMS[self._spatial_axes], self.num_features)
         real, imaginary = parts = self.bn_r, self.bn_i
-        if not all(type(part) is REAL_NORMS[self._spatial_axes] for part in parts) or _settings(
-            real
-        ) != _settings(imaginary):
+        plain = REAL_NORMS[self._spatial_axes], TORCH_NORMS[self._spatial_axes]
+        if not all(type(part) in plain for part in parts) or _settings(real) != _settings(imaginary):
             # One was replaced or set up apart, as by torch's SyncBatchNorm converter.
             return torch.complex(real(input.real), imaginary(input.imag))
 
+        check_input(input, *FORMS[self._spatial_axes], real.num_features)
         mean, var = (self._paired(name) if reads_statistics(real) else None for name in STATISTICS)
         training = real.training or mean is None
         weight, bias = self._paired("weight"), self._paired("bias")
