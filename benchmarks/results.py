@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-LIBRARIES = ("torch", "complextorch", "torchcvnn")
+LIBRARIES = ("torch", "complextorch", "torchcvnn", "complexPyTorch")
 
 
 @dataclass
