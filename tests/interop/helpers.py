@@ -1,4 +1,5 @@
 import copy
+import sys
 
 import complextorch.nn as ct
 import torch
@@ -8,6 +9,7 @@ from complexPyTorch import complexLayers as cpt
 import complextorch_fast as ctf
 
 C64 = {"dtype": torch.complex64}
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
 
 
 def randn(*shape, dtype=torch.complex64):
