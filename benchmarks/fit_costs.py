@@ -4,10 +4,11 @@ import argparse
 import functools
 import random
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 import complextorch_fast as ctf
 from benchmarks.timing import median_seconds
@@ -42,24 +43,27 @@ def random_geometries(seed: int) -> Iterator[Geometry]:
             yield g
 
 
-def timed(g: Geometry, last: bool) -> Layer:
+def timed(g: Geometry, last: bool, backward: bool) -> Layer:
     x = torch.randn(g.x_shape, dtype=torch.complex64)
-    x = (ctf.channels_last(x) if last else x).requires_grad_()
-    weight = torch.randn(g.y_channels, g.x_width, *g.kernel, dtype=x.dtype, requires_grad=True)
-    convolve = functools.partial(
-        getattr(ctf.nn.functional, f"conv{g.rank}d"), x, weight, None, g.stride, g.padding, 1, g.groups
-    )
-    grad = torch.randn_like(convolve())
+    x = (ctf.channels_last(x) if last else x).requires_grad_(backward)
+    weight = torch.randn(g.y_channels, g.x_width, *g.kernel, dtype=x.dtype, requires_grad=backward)
 
-    def step(algorithm: Algorithm) -> None:
+    def forward(algorithm: Algorithm) -> Tensor:
         with ctf.force(algorithm=algorithm):
-            torch.autograd.grad(convolve(), (x, weight), grad)
+            return getattr(ctf.nn.functional, f"conv{g.rank}d")(
+                x, weight, None, g.stride, g.padding, 1, g.groups
+            )
+
+    def one_pass(algorithm: Algorithm) -> Callable[[], object]:
+        if not backward:
+            return functools.partial(forward, algorithm)
+        y = forward(algorithm)
+        return functools.partial(torch.autograd.grad, y, (x, weight), y.detach(), retain_graph=True)
 
     contenders = (each.algorithm for each in choice.contenders_on_cpu(g, last, True, False))
-    expected = {each: costs.nanoseconds(each, g, last) for each in contenders}
-    least = min(expected.values())
-    steps = {each: functools.partial(step, each) for each in expected if expected[each] < HOPELESS * least}
-    seconds = median_seconds(steps, 0, torch.device("cpu"))
+    expected = {each: costs.nanoseconds(each, g, last, backward) for each in contenders}
+    passes = {each: one_pass(each) for each in expected if expected[each] < HOPELESS * min(expected.values())}
+    seconds = median_seconds(passes, 0, torch.device("cpu"))
     return Layer(g, last, {algorithm: 1e9 * each for algorithm, each in seconds.items()})
 
 
@@ -87,15 +91,18 @@ def main() -> None:
     parser.add_argument("--layers", type=int, default=300)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    drawn = zip(range(arguments.layers), random_geometries(arguments.seed), strict=False)
-    layers = [timed(g, index % 2 == 1 and g.x_channels > 1) for index, g in drawn]
-    losses = [
-        times[min(times, key=lambda each: costs.nanoseconds(each, g, last))] / min(times.values())
-        for g, last, times in layers
-    ]
-    print(f"Today's rates choose {statistics.geometric_mean(losses):.2f}x the best time. A new fit:")
-    for algorithm in sorted({each for layer in layers for each in layer.nanoseconds}):
-        print(f'"{algorithm}": {tuple(fitted(algorithm, layers))},')
+    for backward in (False, True):
+        drawn = zip(range(arguments.layers), random_geometries(arguments.seed), strict=False)
+        layers = [timed(g, index % 2 == 1 and g.x_channels > 1, backward) for index, g in drawn]
+        losses = [
+            times[min(times, key=lambda each: costs.nanoseconds(each, g, last, backward))]
+            / min(times.values())
+            for g, last, times in layers
+        ]
+        loss = statistics.geometric_mean(losses)
+        print("BACKWARD" if backward else "FORWARD", f"(today's choices take {loss:.2f}x the best time):")
+        for algorithm in sorted({each for layer in layers for each in layer.nanoseconds}):
+            print(f'"{algorithm}": {tuple(fitted(algorithm, layers))},')
 
 
 if __name__ == "__main__":

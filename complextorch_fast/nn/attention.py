@@ -14,6 +14,7 @@ from complextorch_fast.nn.normalization import LayerNorm
 from complextorch_fast.nn.softmax import CVSoftMax, MagSoftMax, PhaseSoftMax
 from complextorch_fast.ops.attention import custom, masks
 from complextorch_fast.ops.attention.problem import Softmax
+from complextorch_fast.ops.attention.rotary import require_width, schedule
 from complextorch_fast.runtime.checks import require_tensor
 from complextorch_fast.runtime.precision import as_dtype
 from complextorch_fast.runtime.views import by_parts
@@ -45,22 +46,18 @@ class RotaryEmbedding(Module):
             raise ValueError(f"dim and base must be positive, but got {dim} and {base}")
         self.dim, self.base, self.learnable = dim, base, learnable
         real = complex_dtype(dtype).to_real()
-        self.inv_freq = nn.Parameter(self._schedule(device).to(real)) if learnable else None
+        self.inv_freq = nn.Parameter(schedule(base, dim, device).to(real)) if learnable else None
 
     def forward(self, input: Tensor, offset: int = 0) -> Tensor:
         """``offset`` is the first token's position."""
-        require_tensor("input", input)
-        frequencies = self._schedule(input.device) if self.inv_freq is None else self.inv_freq
-        return F.rotary_embedding(input, frequencies, offset)
+        require_width(input, self.dim)
+        return F.rotary_embedding(input, self.inv_freq if self.learnable else self.base, offset)
 
     def rotate_q_k(self, q: Tensor, k: Tensor, offset: int = 0) -> tuple[Tensor, Tensor]:
         return self(q, offset), self(k, offset)
 
     def extra_repr(self) -> str:
         return f"dim={self.dim}, base={self.base}, learnable={self.learnable}"
-
-    def _schedule(self, device: Device) -> Tensor:
-        return torch.logspace(0, 1 / self.dim - 1, self.dim, self.base, dtype=torch.float64, device=device)
 
 
 class ScaledDotProductAttention(nn.Module):

@@ -10,7 +10,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.planes import is_tiny, parts
+from complextorch_fast.ops.planes import parts
+from complextorch_fast.ops.shortcuts import is_tiny
 from complextorch_fast.runtime.checks import require_complex
 from complextorch_fast.runtime.layout import dense, is_channels_last
 from complextorch_fast.runtime.modes import surely, takes_formulas

@@ -9,13 +9,11 @@ import torch
 from torch import Tensor
 
 from complextorch_fast.ops.formulas import polar_form, precise
+from complextorch_fast.ops.shortcuts import is_tiny
 from complextorch_fast.runtime.layout import dense, empty
 from complextorch_fast.runtime.modes import is_onnx_export, is_traced, is_transformed
-from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator, may_be_skipped
+from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
 from complextorch_fast.runtime.views import as_real
-
-# Up to this many elements, the number of calls matters more than their speed.
-FEW = 2**11
 
 
 class Phasor(NamedTuple):
@@ -32,16 +30,6 @@ class Phasor(NamedTuple):
     def dot(self, other: "Phasor") -> Tensor:
         """The cosine of the angle from ``other``."""
         return torch.addcmul(self.cos * other.cos, self.sin, other.sin)
-
-
-def is_tiny(tensor: Tensor, most: int = FEW) -> bool:
-    """Whether torch's own autograd is cheaper than an op, and the values may be looked at."""
-    return may_be_skipped() and tensor.is_cpu and tensor.numel() <= most
-
-
-def real_dtype(tensor: Tensor) -> torch.dtype:
-    """``dtype.to_real()``, which the compiler cannot trace."""
-    return {torch.complex64: torch.float32, torch.complex128: torch.float64}.get(tensor.dtype, tensor.dtype)
 
 
 def is_zero(plane: Tensor) -> Tensor:
@@ -73,6 +61,11 @@ def moduli(input: Tensor, last: bool) -> Tensor:
 def parts(input: Tensor) -> tuple[Tensor, ...]:
     """The real and imaginary parts."""
     return as_real(input).unbind(-1) if is_tiny(input, 2**14) else _parts(input)
+
+
+def copied_parts(input: Tensor) -> tuple[Tensor, Tensor]:
+    """Dense copies, to be written to. The gradient of ``.real`` and ``.imag`` would take five passes."""
+    return _parts(input)
 
 
 def phasor(input: Tensor) -> Phasor:

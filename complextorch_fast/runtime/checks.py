@@ -39,7 +39,7 @@ def require_device(name: str, tensor: Tensor, device: torch.device) -> None:
 
 def per_axis(name: str, value: int | Sequence[int], rank: int) -> tuple[int, ...]:
     """One value for each of ``rank`` spatial axes, from a number or a sequence."""
-    values = tuple(value) if isinstance(value, Sequence) else (value,)
+    values = tuple(value) if isinstance(value, (tuple, list)) else (value,)
     if len(values) not in (1, rank):
         raise RuntimeError(f"{name} must be one number or {rank}, but got {value}")
     return values * (rank // len(values))

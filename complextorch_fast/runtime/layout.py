@@ -8,11 +8,15 @@ from torch import Tensor
 
 def is_channels_last(tensor: Tensor) -> bool:
     """Whether channels vary fastest, in a dense tensor or a slice of one. Ties count as contiguous."""
-    if tensor.dim() < 3 or tensor.shape[1] == 1 or tensor.is_contiguous():
+    if tensor.dim() < 3 or tensor.is_contiguous():
         return False
-    strides = tensor.stride()
-    spatial = [strides[axis] for axis in range(2, tensor.dim()) if tensor.shape[axis] > 1]
-    return len(spatial) > 0 and all(0 < strides[1] < stride for stride in spatial)
+    shape, strides, found = tensor.shape, tensor.stride(), False
+    for axis in range(2, len(shape)):
+        if shape[axis] > 1:
+            if not 0 < strides[1] < strides[axis]:
+                return False
+            found = True
+    return found and shape[1] != 1
 
 
 def channels_last(input: Tensor) -> Tensor:

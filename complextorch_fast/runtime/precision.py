@@ -11,8 +11,14 @@ from complextorch_fast.runtime.modes import is_onnx_export
 
 Precision = Literal["full", "tf32", "bf16", "fp16"]
 Product = Literal["matmul", "conv"]
+_REAL = {torch.complex64: torch.float32, torch.complex128: torch.float64}
 
 _DOUBLE = (torch.complex128, torch.float64)
+
+
+def real_dtype(tensor: Tensor) -> torch.dtype:
+    """``dtype.to_real()``, which the compiler cannot trace."""
+    return _REAL.get(tensor.dtype, tensor.dtype)
 
 
 def autocast_dtype(input: Tensor) -> torch.dtype | None:

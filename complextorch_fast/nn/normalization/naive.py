@@ -14,8 +14,12 @@ from complextorch_fast.nn.normalization.state import (
     reads_statistics,
     real_dtype,
 )
+from complextorch_fast.ops.shortcuts import is_tiny
+from complextorch_fast.runtime.views import real_view
 
 STATISTICS = ("running_mean", "running_var")
+# Up to this size, a call for each part costs less than pairing their state.
+LARGEST_UNPAIRED = 2**15
 
 
 # torch's own would become complex under .to(torch.complex128).
@@ -61,6 +65,9 @@ class _NaiveBatchNorm(Module):
             return torch.complex(real(input.real), imaginary(input.imag))
 
         check_input(input, *FORMS[self._spatial_axes], real.num_features)
+        if is_tiny(input, LARGEST_UNPAIRED) and input.is_contiguous() and _has_state_for(real, input):
+            x, y = real_view(input).unbind(-1)
+            return torch.complex(real(x), imaginary(y)).contiguous()
         mean, var = (self._paired(name) if reads_statistics(real) else None for name in STATISTICS)
         training = real.training or mean is None
         weight, bias = self._paired("weight"), self._paired("bias")
@@ -75,6 +82,11 @@ class _NaiveBatchNorm(Module):
     def _paired(self, name: str) -> Tensor | None:
         real, imaginary = getattr(self.bn_r, name), getattr(self.bn_i, name)
         return None if real is None else torch.stack([real, imaginary], dim=1)
+
+
+def _has_state_for(part: nn.modules.batchnorm._BatchNorm, input: Tensor) -> bool:
+    mean = part.running_mean
+    return mean is not None and mean.is_cpu and mean.dtype == input.dtype.to_real()
 
 
 def _settings(part: nn.modules.batchnorm._BatchNorm) -> tuple[object, ...]:

@@ -13,13 +13,11 @@ from torch import Tensor
 from complextorch_fast.ops.activation.moduli import flags, moduli
 from complextorch_fast.ops.activation.scratch import Scratch
 from complextorch_fast.ops.formulas import paired, polar_form
+from complextorch_fast.ops.shortcuts import LEAST_TAME, tame_divisor
 from complextorch_fast.runtime.modes import is_onnx_export
 
 Terms = Callable[[], Sequence[Tensor]]
 """Gives each element's share of each parameter's gradient. It is called only if those are wanted."""
-
-# Between these moduli, autograd's own gradient of a plain formula neither overflows nor underflows.
-LEAST_TAME, MOST_TAME = 2.0**-40, 2.0**40
 
 
 class Formula(abc.ABC):
@@ -42,17 +40,6 @@ class Formula(abc.ABC):
     def backward(
         self, z: Tensor, grad: Tensor, out: Tensor, scratch: Scratch, *args: Any
     ) -> Terms | None: ...
-
-
-def tame_divisor(r: Tensor) -> Tensor | None:
-    """``r``, with infinity for any zeros so that quotients there are 0, or None if it is not tame."""
-    smallest, largest = r.detach().aminmax()
-    if not largest.item() <= MOST_TAME:
-        return None
-    if smallest.item() >= LEAST_TAME:
-        return r
-    divisor = torch.threshold(r, 0, torch.inf)
-    return divisor if divisor.detach().amin().item() >= LEAST_TAME else None
 
 
 class OfModulus(Formula):

@@ -7,20 +7,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.activation.formula import (
-    LEAST_TAME,
-    MOST_TAME,
-    Formula,
-    Gate,
-    OfModulus,
-    Polar,
-    SmoothPolar,
-    Terms,
-)
+from complextorch_fast.ops.activation.formula import Formula, Gate, OfModulus, Polar, SmoothPolar, Terms
 from complextorch_fast.ops.activation.moduli import flags, moduli
 from complextorch_fast.ops.activation.scratch import Scratch
 from complextorch_fast.ops.formulas import paired, polar_form, times
-from complextorch_fast.ops.softmax.real import FEW
+from complextorch_fast.ops.shortcuts import FEW, LEAST_TAME, MOST_TAME
 from complextorch_fast.runtime.modes import takes_formulas
 
 aten = torch.ops.aten
@@ -258,7 +249,7 @@ class Sigmoid(Formula):
 
     def shortcut(self, z: Tensor) -> Tensor | None:
         # As long as exp(z) stays far from overflow.
-        return 1 / z.exp().add(1) if z.detach().real.amax().item() < 20 else None
+        return z.exp().add(1).reciprocal() if z.detach().real.amax().item() < 20 else None
 
     def forward(self, z: Tensor, out: Tensor, scratch: Scratch) -> None:
         b, _, _, real, imag, square = self._pieces(z)

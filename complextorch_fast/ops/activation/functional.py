@@ -7,30 +7,24 @@ import torch
 from torch import Tensor
 
 from complextorch_fast.ops.activation import split
-from complextorch_fast.ops.activation.formula import tame_divisor
 from complextorch_fast.ops.activation.formulas import FORMULAS, RESCALE, prelu_on_pairs
 from complextorch_fast.ops.activation.op import activation, modulus
-from complextorch_fast.ops.planes import is_zero
-from complextorch_fast.ops.softmax.op import REAL
-from complextorch_fast.ops.softmax.real import FEW
+from complextorch_fast.ops.planes import copied_parts, is_zero
+from complextorch_fast.ops.shortcuts import FEW, is_tiny, tame_divisor
 from complextorch_fast.runtime.checks import require_complex, require_device, require_tensor
-from complextorch_fast.runtime.operator import Operator, may_be_skipped
+from complextorch_fast.runtime.operator import Operator
 from complextorch_fast.runtime.paths import record
+from complextorch_fast.runtime.precision import real_dtype
 from complextorch_fast.runtime.views import as_real, resolved
 
 RealFunction = Callable[[Tensor], Tensor]
-
-
-def is_small(input: Tensor, few: float) -> bool:
-    """Whether plain torch ops may take the input, and look at its values."""
-    return may_be_skipped() and input.is_cpu and 0 < input.numel() <= few
 
 
 def apply(name: str, input: Tensor, parameter: Tensor | None = None, *constants: float) -> Tensor:
     """Run a formula of the template, whose one parameter, if it has any, broadcasts to the input."""
     require_complex("input", input)
     formula, parameters = FORMULAS[name], () if parameter is None else (parameter,)
-    if is_small(input, formula.few):
+    if is_tiny(input, formula.few):
         output = formula.shortcut(input.resolve_conj(), *parameters, *constants)
         if output is not None:
             record(name, "torch", None, "the input is small")
@@ -47,7 +41,7 @@ def _ranked(parameters: Tensor, input: Tensor) -> Tensor:
 
 def _real_parameter(name: str, value: Tensor | float, input: Tensor) -> Tensor:
     require_complex("input", input)
-    dtype = REAL[input.dtype]
+    dtype = real_dtype(input)
     if isinstance(value, int | float):
         return torch.full((), value, dtype=dtype, device=input.device)
     require_tensor(name, value)
@@ -133,7 +127,7 @@ def cprelu(input: Tensor, weight: Tensor) -> Tensor:
     weight = _real_parameter("weight", weight, input)
     if weight.shape != (2,):
         raise RuntimeError(f"weight must have shape (2,), but got {tuple(weight.shape)}")
-    if is_small(input, FORMULAS["prelu"].few):
+    if is_tiny(input, FORMULAS["prelu"].few):
         record("prelu", "torch", None, "the input is small")
         return prelu_on_pairs(input.resolve_conj(), weight)
     return activation(input, _ranked(weight, input), "prelu", ())
@@ -142,8 +136,8 @@ def cprelu(input: Tensor, weight: Tensor) -> Tensor:
 def split_activation(input: Tensor, real: RealFunction, imag: RealFunction) -> Tensor:
     """``real(x) + j imag(y)``. The functions get copies, and so may work in place."""
     require_complex("input", input)
-    tiny = is_small(input, FEW) and input.is_contiguous()
-    x, y = torch.ops.aten.unbind_copy.int(as_real(input), -1) if tiny else split.planes(input)
+    tiny = is_tiny(input, FEW) and input.is_contiguous()
+    x, y = torch.ops.aten.unbind_copy.int(as_real(input), -1) if tiny else copied_parts(input)
     return torch.complex(_applied("real", real, x), _applied("imag", imag, y))
 
 
@@ -178,7 +172,7 @@ def polar_activation(input: Tensor, magnitude: RealFunction, phase: RealFunction
     """``magnitude(r) exp(j phase(angle z))``, and 0 where z is. None keeps the phase."""
     r = mod(input)
     # The function's own passes cannot be fused, so on the CPU plain ops are as quick at any size.
-    divisor = tame_divisor(r) if is_small(input, math.inf) else None
+    divisor = tame_divisor(r) if is_tiny(input, math.inf) else None
     # Just above zero, the function's value gives its slope there, and its own gradient is finite.
     floor = 64 * torch.finfo(r.dtype).tiny
     # Either way it gets a copy, and so may work in place.
@@ -204,10 +198,10 @@ def polar_activation(input: Tensor, magnitude: RealFunction, phase: RealFunction
 def _with_phase(phase: RealFunction, input: Tensor, value: Tensor, zero: Tensor | None) -> Tensor:
     """``zero`` moves zeros to 1, where the angle has second derivatives."""
     # The gradient of torch.polar is wrong for a negative modulus, so the value stays outside it.
-    if is_small(input, 2 * FEW):
+    if is_tiny(input, 2 * FEW):
         angle = (input if zero is None else input + zero).angle()
         return value * torch.polar(value.new_ones(()), _applied("phase", phase, angle))
-    x, y = split.planes(input)
+    x, y = copied_parts(input)
     angle = _applied("phase", phase, torch.atan2(y, x if zero is None else x + zero))
     return torch.complex(value * angle.cos(), value * angle.sin())
 

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.activation.formula import tame_divisor
-from complextorch_fast.ops.activation.functional import apply, is_small
+from complextorch_fast.ops.activation.functional import apply
 from complextorch_fast.ops.activation.op import activation, modulus
+from complextorch_fast.ops.shortcuts import is_tiny, tame_divisor
 from complextorch_fast.runtime.checks import require_complex
 from complextorch_fast.runtime.layout import is_channels_last
 from complextorch_fast.runtime.operator import may_be_skipped
@@ -35,7 +35,7 @@ def mag_min_max_norm(input: Tensor, dim: int | None = None) -> Tensor:
             raise IndexError(f"dim must be from {-axes} to {axes - 1}, but got {dim}")
     if input.numel() <= 1:
         return input * 0
-    if is_small(input, LARGEST_PLAIN_STRETCH) and (divisor := tame_divisor(r := input.abs())) is not None:
+    if is_tiny(input, LARGEST_PLAIN_STRETCH) and (divisor := tame_divisor(r := input.abs())) is not None:
         lines, axis = (r.flatten(), 0) if dim is None else (r, dim)
         low, high = lines.min(axis, keepdim=True).values, lines.max(axis, keepdim=True).values
         return input * ((r - low) / _nonzero(high - low) / divisor)

@@ -13,10 +13,10 @@ from complextorch_fast.ops.activation import kernel, portable
 from complextorch_fast.ops.activation.arrangement import Arrangement
 from complextorch_fast.ops.activation.formulas import FORMULAS
 from complextorch_fast.ops.formulas import backward_of, precise, pullback
-from complextorch_fast.ops.softmax.op import REAL
 from complextorch_fast.runtime.backends import TRITON
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
 from complextorch_fast.runtime.paths import takes_kernel
+from complextorch_fast.runtime.precision import real_dtype
 
 
 def _path(name: str, input: Tensor) -> ModuleType:
@@ -55,11 +55,11 @@ def _backward(
 
 def _zero_sums(input: Tensor, parameters: Tensor | None, summed: bool) -> Tensor:
     shape = parameters.shape if summed and parameters is not None else (0,)
-    return input.new_zeros(shape, dtype=REAL[input.dtype])
+    return input.new_zeros(shape, dtype=real_dtype(input))
 
 
 def _real_like(input: Tensor) -> Tensor:
-    return torch.empty_like(input, dtype=REAL[input.dtype])
+    return torch.empty_like(input, dtype=real_dtype(input))
 
 
 @Operator

@@ -99,20 +99,3 @@ TANH_GELU = _split(
     ),
     lambda x, a, b: aten.gelu.default(precise(x), approximate="tanh").to(x.dtype),
 )
-
-
-@Operator
-def planes(input: Complex) -> tuple[Tensor, Tensor]:
-    """Dense copies of the two parts. The gradient of ``.real`` and ``.imag`` would take five passes."""
-    return input.real.clone(), input.imag.clone()
-
-
-planes.fake(lambda input: (input.real.clone(), input.imag.clone()))
-planes.formula(lambda input: tuple(part.clone() for part in input.unbind(-1)))
-
-
-@planes.gradient(differentiable=2)
-def _(call: Call, real: Tensor, imag: Tensor) -> Gradients:
-    if real is None or imag is None:
-        real, imag = (torch.zeros_like(imag), imag) if real is None else (real, torch.zeros_like(real))
-    return {"input": torch.complex(real, imag)}

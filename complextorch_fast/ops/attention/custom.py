@@ -10,9 +10,10 @@ from complextorch_fast.ops.attention import masks
 from complextorch_fast.ops.attention.functional import checked
 from complextorch_fast.ops.formulas import paired, polar_form, precise, times_j
 from complextorch_fast.ops.matmul import matmul
-from complextorch_fast.ops.planes import angle, real_dtype
+from complextorch_fast.ops.planes import angle, phasor
+from complextorch_fast.ops.shortcuts import is_tiny
 from complextorch_fast.ops.softmax.formula import masked_softmax
-from complextorch_fast.runtime.precision import as_dtype
+from complextorch_fast.runtime.precision import as_dtype, real_dtype, without_autocast
 from complextorch_fast.runtime.views import as_real, by_parts
 
 
@@ -52,15 +53,23 @@ def holographic_attention(
 ) -> Tensor:
     query, key, value, mask = _checked_with_causal(query, key, value, attn_mask, is_causal)
     # Double precision has the range for the squares in the norms and in the angle's gradient.
-    queries, keys = (precise(as_real(each)) for each in (query, key))
+    tame = all(is_tiny(each, math.inf) and _is_tame(each) for each in (query, key))
+    queries, keys = (as_real(each) if tame else precise(as_real(each)) for each in (query, key))
     rows, columns = queries.flatten(-2), keys.flatten(-2)
-    real = rows @ columns.mT
-    _, cos, sin = polar_form(paired(real, rows @ times_j(keys).flatten(-2).mT))
-    logits = (
-        scale * real / (_norms(rows) * _norms(columns).mT + eps) * torch.exp(-penalty * angle(cos, sin).abs())
-    )
+    with without_autocast(rows):
+        if tame:
+            modulus, cos, sin = phasor(query @ key.mH)
+        else:
+            modulus, cos, sin = polar_form(paired(rows @ columns.mT, rows @ times_j(keys).flatten(-2).mT))
+    gain = scale / (_norms(rows) * _norms(columns).mT + eps)
+    logits = modulus * cos * gain * torch.exp(-penalty * angle(cos, sin).abs())
     weights = nn.functional.dropout(masked_softmax(logits, mask), dropout_p)
     return matmul(torch.complex(*((weights * part).to(real_dtype(value)) for part in (cos, sin))), value)
+
+
+def _is_tame(tokens: Tensor) -> bool:
+    least, most = as_real(tokens.detach()).abs().amax((-2, -1)).aminmax()
+    return 2.0**-15 < least.item() <= most.item() < 2.0**15
 
 
 def _norms(rows: Tensor) -> Tensor:

@@ -10,11 +10,10 @@ from torch import Tensor
 from complextorch_fast.ops.attention import dense, dropout, fused, masks
 from complextorch_fast.ops.attention.op import NAME, attention
 from complextorch_fast.ops.attention.problem import Attention, Softmax
-from complextorch_fast.ops.planes import real_dtype
 from complextorch_fast.runtime.modes import takes_formulas
 from complextorch_fast.runtime.operator import may_be_skipped
 from complextorch_fast.runtime.paths import PathError, forced, record
-from complextorch_fast.runtime.precision import autocast_dtype, promote
+from complextorch_fast.runtime.precision import autocast_dtype, promote, real_dtype
 from complextorch_fast.runtime.views import by_parts
 
 SOFTMAXES = get_args(Softmax)

@@ -61,14 +61,18 @@ def rule(problem: Conv) -> Sequence[Strategy]:
     if not weight.is_cpu:
         return (BLOCK,)
     uses_onednn = has_onednn(weight) and weight.dtype == torch.complex64
-    return (_cheapest_on_cpu(g, problem.channels_last, uses_onednn, problem.half is not None),)
+    return (
+        _cheapest_on_cpu(
+            g, problem.channels_last, uses_onednn, problem.half is not None, problem.wanted.weight
+        ),
+    )
 
 
 @functools.lru_cache(maxsize=4096)
-def _cheapest_on_cpu(g: Geometry, last: bool, uses_onednn: bool, is_half: bool) -> Strategy:
+def _cheapest_on_cpu(g: Geometry, last: bool, uses_onednn: bool, is_half: bool, backward: bool) -> Strategy:
     def cost(strategy: Strategy) -> float:
         changes_layout = strategy is PLANES and is_too_deep_for_channels_last(g, last)
-        return costs.nanoseconds(strategy.algorithm, g, last and not changes_layout)
+        return costs.nanoseconds(strategy.algorithm, g, last and not changes_layout, backward)
 
     return min(contenders_on_cpu(g, last, uses_onednn, is_half), key=cost)
 

@@ -1,4 +1,4 @@
-"""What each algorithm costs on the CPU, forward plus backward: counts of its work, times a rate for each.
+"""What each algorithm costs on the CPU: counts of its work, times a rate for each.
 
 Only the ratios matter: they pick the algorithm and the tile. ``benchmarks.fit_costs`` fits the rates.
 """
@@ -10,7 +10,7 @@ import operator
 from collections.abc import Callable, Iterable
 
 from complextorch_fast.ops.conv.geometry import Geometry, Sizes
-from complextorch_fast.ops.conv.rates import NARROW_BLAS, WIDE_BLAS
+from complextorch_fast.ops.conv.rates import BACKWARD, FORWARD, NARROW_BLAS
 from complextorch_fast.runtime.cpu import blas_is_narrow
 
 Counts = tuple[float, ...]
@@ -21,14 +21,16 @@ _FFT_TILES = tuple(base << shift for shift in range(2, 30) for base in (2, 3))
 _MOST_KERNEL_ROOTS = 2**17
 
 
-def nanoseconds(algorithm: str, g: Geometry, last: bool) -> float:
+def nanoseconds(algorithm: str, g: Geometry, last: bool, backward: bool) -> float:
+    """For a pass that makes one signal, or a ``backward`` one that makes the weight's gradient too."""
     if algorithm in TILES and _memory_share(g, TILES[algorithm](g)) > 2:
         return math.inf
-    return _priced(algorithm, COUNTS[algorithm](g, last))
+    return _priced(algorithm, COUNTS[algorithm](g, last), backward)
 
 
-def _priced(algorithm: str, counts: Counts) -> float:
-    return sum(map(operator.mul, (NARROW_BLAS if blas_is_narrow() else WIDE_BLAS)[algorithm], counts))
+def _priced(algorithm: str, counts: Counts, backward: bool = True) -> float:
+    rates = NARROW_BLAS if blas_is_narrow() else BACKWARD if backward else FORWARD
+    return sum(map(operator.mul, rates[algorithm], counts))
 
 
 def _on_real_convolutions(parts: int, g: Geometry, last: bool) -> Counts:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.planes import real_dtype
 from complextorch_fast.runtime.checks import require_complex
 from complextorch_fast.runtime.layout import is_channels_last
+from complextorch_fast.runtime.precision import real_dtype
 from complextorch_fast.runtime.views import as_real
 
 

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from complextorch_fast.ops.planes import real_dtype
 from complextorch_fast.runtime.checks import require_complex, require_device, require_tensor
 from complextorch_fast.runtime.layout import dense, is_channels_last
+from complextorch_fast.runtime.precision import real_dtype
 
 REDUCTIONS = ("mean", "sum", "none")
 RealLoss = Callable[[Tensor, Tensor], Tensor]

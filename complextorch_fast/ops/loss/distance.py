@@ -7,7 +7,7 @@ from complextorch_fast.ops.formulas import backward_of
 from complextorch_fast.ops.loss import kernel, penalties
 from complextorch_fast.ops.loss.common import checked_target, in_layout_of
 from complextorch_fast.ops.loss.penalties import share
-from complextorch_fast.ops.planes import is_tiny
+from complextorch_fast.ops.shortcuts import is_tiny
 from complextorch_fast.runtime.backends import TRITON
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
 from complextorch_fast.runtime.paths import record, takes_kernel

@@ -11,8 +11,8 @@ import torch
 from torch import Tensor
 
 from complextorch_fast.ops.formulas import widened
-from complextorch_fast.ops.planes import real_dtype
 from complextorch_fast.runtime.modes import is_traced, is_transformed
+from complextorch_fast.runtime.precision import real_dtype
 
 # Past this, ln cosh s is s - ln 2 to the last bit of a double.
 LOG_COSH_IS_LINEAR = 30.0

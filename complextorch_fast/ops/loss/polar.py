@@ -8,7 +8,8 @@ from torch import Tensor
 from complextorch_fast.ops.loss.common import RealLoss, checked_target, in_layout_of, reduced
 from complextorch_fast.ops.loss.penalties import share
 from complextorch_fast.ops.loss.similarity import DataRange, require_images, ssim
-from complextorch_fast.ops.planes import add_product, is_tiny, is_zero, phasor, polar
+from complextorch_fast.ops.planes import add_product, is_zero, phasor, polar
+from complextorch_fast.ops.shortcuts import is_tiny
 
 # Torch's own complex functions and their gradients are safe for moduli within this factor of 1.
 MODERATE = 1e9

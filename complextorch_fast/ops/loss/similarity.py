@@ -8,7 +8,7 @@ from torch import Tensor
 from complextorch_fast.ops.formulas import pullback, widened
 from complextorch_fast.ops.loss import windows
 from complextorch_fast.ops.loss.common import matched, reduced, require_reduction
-from complextorch_fast.ops.planes import is_tiny
+from complextorch_fast.ops.shortcuts import is_tiny
 from complextorch_fast.runtime.checks import require_device, require_tensor
 from complextorch_fast.runtime.operator import Call, Gradients, Operator
 from complextorch_fast.runtime.paths import record

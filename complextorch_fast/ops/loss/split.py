@@ -12,6 +12,8 @@ from complextorch_fast.ops.loss.common import (
 )
 from complextorch_fast.ops.loss.similarity import DataRange, require_images, ssim
 from complextorch_fast.ops.planes import parts
+from complextorch_fast.ops.shortcuts import needs_gradient
+from complextorch_fast.runtime.views import as_real
 
 
 def split_loss(
@@ -19,7 +21,10 @@ def split_loss(
 ) -> Tensor:
     """``loss_r(Re input, Re target) + loss_i(Im input, Im target)``, reduced if those have not done so."""
     target = checked_target(input, target, reduction)
-    (real, imag), (target_real, target_imag) = parts(input), parts(target)
+    # Dense copies pay in the backward pass only.
+    (real, imag), (target_real, target_imag) = (
+        parts(each) if needs_gradient(each) else as_real(each).unbind(-1) for each in (input, target)
+    )
     return reduced(loss_r(real, target_real) + loss_i(imag, target_imag), reduction)
 
 

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from complextorch_fast.ops.manifold.mean import mean_direction, mean_log, points
-from complextorch_fast.ops.planes import angle, is_tiny, real_dtype
+from complextorch_fast.ops.planes import angle
+from complextorch_fast.ops.shortcuts import is_tiny
 from complextorch_fast.runtime.checks import per_axis, require, require_complex, require_tensor
 from complextorch_fast.runtime.layout import dense, is_channels_last
-from complextorch_fast.runtime.precision import without_autocast
+from complextorch_fast.runtime.precision import real_dtype, without_autocast
 
 Size = int | Sequence[int]
 # Up to this many elements, one convolution of all four planes is cheaper than one of each.

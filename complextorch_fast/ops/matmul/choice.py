@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+from torch import Tensor
 
 from complextorch_fast.ops.matmul import kernel, portable
 from complextorch_fast.ops.matmul.problem import Matmul
@@ -15,8 +16,12 @@ BLOCK = Strategy("block", "torch", lambda problem: (portable.block(problem),))
 NATIVE = Strategy("native", "torch", lambda problem: (portable.native(problem),))
 
 # Complex multiplications below which torch's own op has finished before ours has been dispatched.
-SMALL_ON_CPU = 2**22
-SMALL_ON_GPU = 2**27
+SMALL_FOR_ONEDNN = 2**22
+SMALL = 2**27
+
+
+def is_small(input: Tensor, work: int) -> bool:
+    return work < SMALL_FOR_ONEDNN or (work < SMALL and not prefers_onednn(input))
 
 
 def block_wins_on_cpu(problem: Matmul) -> bool:

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.matmul.choice import SMALL_ON_CPU, SMALL_ON_GPU
+from complextorch_fast.ops.matmul.choice import is_small
 from complextorch_fast.ops.matmul.op import multiply
 from complextorch_fast.runtime import paths
 from complextorch_fast.runtime.checks import require, require_tensor
@@ -88,7 +88,7 @@ def _require_features(name: str, tensor: Tensor, features: int) -> None:
 
 
 def _is_left_to_torch(input: Tensor, work: int, half: torch.dtype | None) -> bool:
-    if half is None and may_be_skipped() and work < (SMALL_ON_CPU if input.is_cpu else SMALL_ON_GPU):
+    if half is None and may_be_skipped() and is_small(input, work):
         paths.record("matmul", "torch", "native", "too small for anything to beat torch's own op")
         return True
     return False

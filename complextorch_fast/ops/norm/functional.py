@@ -12,11 +12,11 @@ import torch.distributed as dist
 from torch import Tensor
 
 from complextorch_fast.ops.norm.op import add_norm, norm, norm_moments
-from complextorch_fast.ops.norm.problem import real_precision
 from complextorch_fast.ops.norm.ranks import merged_moments
 from complextorch_fast.runtime.checks import require, require_complex
 from complextorch_fast.runtime.layout import is_channels_last
 from complextorch_fast.runtime.modes import takes_formulas
+from complextorch_fast.runtime.precision import real_dtype
 
 
 def batch_norm(
@@ -228,7 +228,7 @@ def _checked_affine(
     """The weight, which is the identity where only a bias is given."""
     if not eps >= 0:
         raise ValueError(f"eps must not be negative, but got {eps}")
-    dtype, device = real_precision(input), input.device
+    dtype, device = real_dtype(input), input.device
     require("weight", weight, shape=(2, 2, *shape), dtype=dtype, device=device)
     require("bias", bias, shape=(2, *shape), dtype=dtype, device=device)
     if weight is None and bias is not None:
@@ -239,6 +239,6 @@ def _checked_affine(
 def _check_running_statistics(input: Tensor, mean: Tensor | None, var: Tensor | None) -> None:
     if (mean is None) != (var is None):
         raise ValueError("running_mean and running_var must be given together")
-    channels, dtype, device = input.shape[1], real_precision(input), input.device
+    channels, dtype, device = input.shape[1], real_dtype(input), input.device
     require("running_mean", mean, shape=(2, channels), dtype=dtype, device=device)
     require("running_var", var, shape=(2, 2, channels), dtype=dtype, device=device)

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.norm.problem import real_precision
 from complextorch_fast.runtime.checks import require, require_complex
 from complextorch_fast.runtime.layout import is_channels_last
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
+from complextorch_fast.runtime.precision import real_dtype
 from complextorch_fast.runtime.views import as_real
 
 
@@ -27,7 +27,7 @@ def naive_batch_norm(
     channels, last = input.shape[1], is_channels_last(input) or input.dim() == 2
     state = {"running_mean": running_mean, "running_var": running_var, "weight": weight, "bias": bias}
     for name, tensor in state.items():
-        require(name, tensor, shape=(channels, 2), dtype=real_precision(input), device=input.device)
+        require(name, tensor, shape=(channels, 2), dtype=real_dtype(input), device=input.device)
     mean, var, weight, bias = (None if tensor is None else tensor.flatten() for tensor in state.values())
 
     if last and input.numel():  # Already a real tensor with 2C channels.
@@ -50,9 +50,7 @@ def _split_parts(input: Complex) -> Tensor:
 
 @_split_parts.fake
 def _(input: Complex) -> Tensor:
-    return input.new_empty(
-        (input.shape[0], 2 * input.shape[1], *input.shape[2:]), dtype=real_precision(input)
-    )
+    return input.new_empty((input.shape[0], 2 * input.shape[1], *input.shape[2:]), dtype=real_dtype(input))
 
 
 @_split_parts.gradient()

@@ -11,7 +11,6 @@ channel of one sample otherwise. Two float64 tensors describe the groups:
 import math
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 # The whitening of a smaller group would add over a tenth to what backward keeps, so it is measured again.
@@ -61,8 +60,3 @@ class Problem(NamedTuple):
     @property
     def keeps_whitening(self) -> bool:
         return self.across_samples or self.group_size >= SMALLEST_GROUP_WITH_KEPT_WHITENING
-
-
-def real_precision(input: Tensor) -> torch.dtype:
-    """The dtype of the parameters for a complex input. The compiler cannot trace ``dtype.to_real()``."""
-    return torch.float32 if input.dtype == torch.complex64 else torch.float64

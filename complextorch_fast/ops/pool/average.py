@@ -4,14 +4,19 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from complextorch_fast.ops.images import on_both_parts, require_spatial
+from complextorch_fast.ops.images import has_channels_last, on_both_parts, require_spatial
 from complextorch_fast.ops.pool import tiles
+from complextorch_fast.ops.shortcuts import is_tiny
 from complextorch_fast.runtime.checks import per_axis
+from complextorch_fast.runtime.layout import dense
+from complextorch_fast.runtime.views import real_view
 
 Size = int | Sequence[int]
+LARGEST_PAIRED = 2**10
 
 
 def avg_pool1d(
@@ -63,6 +68,11 @@ def _avg_pool(
     stride = kernel if stride is None else per_axis("stride", stride, rank)
     if divisor == 0:
         raise RuntimeError("divisor_override must not be 0")
+    if rank < 3 and is_tiny(input, LARGEST_PAIRED):  # The pairs are one more axis, which is left as it is.
+        window = (*kernel, 1), (*stride, 1), (*padding, 0)
+        real_pool = F.avg_pool2d if rank == 1 else F.avg_pool3d
+        pairs = real_pool(real_view(input).contiguous(), *window, ceil_mode, count_include_pad, divisor)
+        return dense(torch.view_as_complex(pairs), has_channels_last(input, rank))
     tiled = kernel == stride and not any(padding) and tiles.suits(input, kernel)
     if tiled and not any(length % side for length, side in zip(input.shape[-rank:], kernel, strict=True)):
         return tiles.tile_sums(input, kernel, 1 / (divisor or math.prod(kernel)))

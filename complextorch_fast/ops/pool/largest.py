@@ -7,9 +7,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from complextorch_fast.ops.images import has_channels_last, planes_to_interleave, require_spatial
-from complextorch_fast.ops.planes import is_tiny, moduli
+from complextorch_fast.ops.planes import moduli
+from complextorch_fast.ops.shortcuts import is_tiny
 from complextorch_fast.runtime.checks import per_axis
-from complextorch_fast.runtime.layout import channels_last
+from complextorch_fast.runtime.layout import dense
 from complextorch_fast.runtime.views import by_parts
 
 Size = int | Sequence[int]
@@ -29,6 +30,10 @@ def _mag_max_pool(rank: int) -> Callable[..., Any]:
         require_spatial(input, rank)
         window = kernel_size, kernel_size if stride is None else stride, padding, dilation
         last = has_channels_last(input, rank)
+        if is_tiny(input):
+            indices = _positions(input.detach().abs(), window, ceil_mode, rank, False)
+            output = dense(_taken(input, indices, rank, False), last)
+            return (output, indices) if return_indices else output
         if last or (group := planes_to_interleave(input, rank)) is None:
             indices = _positions(moduli(input, last), window, ceil_mode, rank, last)
         else:
@@ -60,7 +65,5 @@ def _positions(values: Tensor, window: Any, ceil_mode: bool, rank: int, last: bo
 def _taken(input: Tensor, indices: Tensor, rank: int, last: bool) -> Tensor:
     if not last:
         return input.flatten(-rank).gather(-1, indices.flatten(-rank)).view(indices.shape)
-    if is_tiny(input):
-        return channels_last(_taken(input, indices, rank, False))
     values, indices = input.movedim(1, -1), indices.movedim(1, -1)
     return values.flatten(1, -2).gather(1, indices.flatten(1, -2)).view(indices.shape).movedim(-1, 1)

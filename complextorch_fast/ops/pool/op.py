@@ -1,15 +1,21 @@
 """Adaptive average pooling. It and its transpose are each other's gradient, so neither saves a tensor."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import SymInt, Tensor
+from torch.nn import functional as F
 
+from complextorch_fast.ops.images import on_each_part
 from complextorch_fast.ops.pool import formula, portable
+from complextorch_fast.ops.shortcuts import is_tiny
 from complextorch_fast.runtime.checks import require_complex
-from complextorch_fast.runtime.layout import empty, is_channels_last
+from complextorch_fast.runtime.layout import dense, empty, is_channels_last
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
 from complextorch_fast.runtime.paths import record
+from complextorch_fast.runtime.views import real_view
 
 OutputSize = int | Sequence[int | None]
 
@@ -38,7 +44,16 @@ def _checked_pool(input: Tensor, output_size: OutputSize, rank: int) -> Tensor:
     if 0 in lengths:
         raise RuntimeError(f"input must not be empty along a pooled axis, but has shape {shape}")
     last = len(shape) == rank + 2 and is_channels_last(input)
-    return _adaptive_avg_pool(input, lengths, _sizes(output_size, lengths), last)
+    sizes = _sizes(output_size, lengths)
+    if is_tiny(input) and 0 not in sizes:
+        record("adaptive_avg_pool", "torch", None, "the input is small")
+        if math.prod(sizes) == 1:
+            return input.mean(tuple(range(-rank, 0)), keepdim=True)
+        if rank < 3:  # The pairs are one more axis, which is left as it is.
+            real_pool = F.adaptive_avg_pool2d if rank == 1 else F.adaptive_avg_pool3d
+            return dense(torch.view_as_complex(real_pool(real_view(input).contiguous(), (*sizes, 2))), last)
+        return on_each_part(lambda part: F.adaptive_avg_pool3d(part, sizes), input, rank)
+    return _adaptive_avg_pool(input, lengths, sizes, last)
 
 
 def _sizes(output_size: OutputSize, lengths: tuple[int, ...]) -> tuple[int, ...]:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from complextorch_fast.ops.images import has_channels_last, words
-from complextorch_fast.ops.planes import is_tiny
+from complextorch_fast.ops.shortcuts import is_tiny
 from complextorch_fast.runtime.modes import takes_formulas
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
 

@@ -5,10 +5,14 @@ from typing import Literal, get_args
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.softmax.op import OPS, REAL
+from complextorch_fast.ops.shortcuts import is_tiny, tame_divisor
+from complextorch_fast.ops.softmax.op import OPS
 from complextorch_fast.runtime.checks import require_complex, require_device
+from complextorch_fast.runtime.paths import record
+from complextorch_fast.runtime.precision import real_dtype
 
 Kind = Literal["split", "phase", "magnitude"]
+LARGEST_PLAIN = 2**12
 
 
 def softmax(input: Tensor, dim: int = -1, kind: Kind = "split", mask: Tensor | None = None) -> Tensor:
@@ -31,9 +35,26 @@ def softmax(input: Tensor, dim: int = -1, kind: Kind = "split", mask: Tensor | N
         raise IndexError(f"dim must be from {-axes} to {axes - 1}, but got {dim}")
     if mask is not None:
         mask = _checked_mask(mask, input)
+    elif (
+        kind != "split" and is_tiny(input, LARGEST_PLAIN) and (output := _plain(input, dim, kind)) is not None
+    ):
+        record("softmax", "torch", None, "the input is small")
+        return output
     if rank == 0:
         return op(input.unsqueeze(0), mask, 0).squeeze(0)
     return op(input, mask, dim % rank)
+
+
+def _plain(input: Tensor, dim: int, kind: Kind) -> Tensor | None:
+    """A polar softmax by torch's own autograd; None if that may be wrong for these values."""
+    if not input.is_contiguous():
+        return None
+    r = input.abs()
+    if kind == "magnitude" and not r.requires_grad:
+        return r.softmax(dim)
+    if (divisor := tame_divisor(r)) is None:
+        return None
+    return r.softmax(dim) if kind == "magnitude" else input * (r.softmax(dim) / divisor)
 
 
 def _checked_mask(mask: Tensor, input: Tensor) -> Tensor:
@@ -45,4 +66,4 @@ def _checked_mask(mask: Tensor, input: Tensor) -> Tensor:
     if mask.dim() > input.dim() or any(size != 1 and size != full for size, full in sizes):
         raise RuntimeError(f"mask must broadcast to {tuple(input.shape)}, but got {tuple(mask.shape)}")
     require_device("mask", mask, input.device)
-    return mask if mask.dtype == torch.bool else mask.to(REAL[input.dtype])
+    return mask if mask.dtype == torch.bool else mask.to(real_dtype(input))

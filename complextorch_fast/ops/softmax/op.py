@@ -13,8 +13,7 @@ from complextorch_fast.ops.softmax.passes import Pass
 from complextorch_fast.runtime.backends import CUDA
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
 from complextorch_fast.runtime.paths import takes_kernel
-
-REAL = {torch.complex64: torch.float32, torch.complex128: torch.float64}
+from complextorch_fast.runtime.precision import real_dtype
 
 
 def _run(
@@ -36,7 +35,7 @@ def _run(
 
 
 def _real_like(input: Tensor) -> Tensor:
-    return torch.empty_like(input, dtype=REAL[input.dtype])
+    return torch.empty_like(input, dtype=real_dtype(input))
 
 
 @Operator

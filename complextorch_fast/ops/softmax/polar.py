@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.softmax.real import FEW
+from complextorch_fast.ops.shortcuts import FEW
 
 
 class _Range(NamedTuple):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from complextorch_fast.ops.shortcuts import FEW
 from complextorch_fast.ops.softmax import real
 from complextorch_fast.ops.softmax.passes import Pass
 from complextorch_fast.ops.softmax.polar import modulus, polar
@@ -19,7 +20,7 @@ def run(
     step: Pass, axis: int, result: Tensor, first: Tensor, grad: Tensor | None, mask: Tensor | None
 ) -> None:
     count = first.numel()
-    if count <= real.FEW or not first.is_cpu:
+    if count <= FEW or not first.is_cpu:
         _PASSES[step](axis, result, first, grad, mask)
     elif count >= 2 * SLAB and first.shape[:axis].numel() > 1:
         _in_slabs(step, axis, result, first, grad, mask)
@@ -54,7 +55,7 @@ def _in_slabs(
 
 def _split(axis: int, output: Tensor, input: Tensor, _: None, mask: Tensor | None) -> None:
     parts = torch.view_as_real(input)
-    few = input.numel() <= real.FEW
+    few = input.numel() <= FEW
     if few and mask is None:
         torch.softmax(parts, axis, out=torch.view_as_real(output))
     elif mask is None and input.is_cpu and _split_without_shift(axis, output, parts):
@@ -84,7 +85,7 @@ def _split_without_shift(axis: int, output: Tensor, parts: Tensor) -> bool:
 
 def _split_backward(axis: int, grad_input: Tensor, output: Tensor, grad: Tensor, _: None) -> None:
     p, g, parts = torch.view_as_real(output), torch.view_as_real(grad), torch.view_as_real(grad_input)
-    if output.numel() <= real.FEW:
+    if output.numel() <= FEW:
         torch._softmax_backward_data(g, p, axis, p.dtype, grad_input=parts)
         return
     torch.mul(g, p, out=parts)

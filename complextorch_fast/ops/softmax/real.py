@@ -5,8 +5,8 @@ import math
 import torch
 from torch import Tensor
 
-# Up to this many elements, the number of calls decides the time.
-FEW = 2048
+from complextorch_fast.ops.shortcuts import FEW
+
 # torch's CPU softmax is vectorised only over this many adjacent elements.
 VECTOR = 16
 # It sums a row in one chain for each vector lane, so its error grows with the length.
