@@ -65,7 +65,7 @@ class _NaiveBatchNorm(Module):
             return torch.complex(real(input.real), imaginary(input.imag))
 
         check_input(input, *FORMS[self._spatial_axes], real.num_features)
-        if is_tiny(input, LARGEST_UNPAIRED) and input.is_contiguous() and _has_state_for(real, input):
+        if is_tiny(input, LARGEST_UNPAIRED) and input.is_contiguous() and _only_infers(real, input):
             x, y = real_view(input).unbind(-1)
             return torch.complex(real(x), imaginary(y)).contiguous()
         mean, var = (self._paired(name) if reads_statistics(real) else None for name in STATISTICS)
@@ -84,8 +84,10 @@ class _NaiveBatchNorm(Module):
         return None if real is None else torch.stack([real, imaginary], dim=1)
 
 
-def _has_state_for(part: nn.modules.batchnorm._BatchNorm, input: Tensor) -> bool:
+def _only_infers(part: nn.modules.batchnorm._BatchNorm, input: Tensor) -> bool:
     mean = part.running_mean
+    if part.training or torch.is_grad_enabled():
+        return False
     return mean is not None and mean.is_cpu and mean.dtype == input.dtype.to_real()
 
 

@@ -249,7 +249,7 @@ class Sigmoid(Formula):
 
     def shortcut(self, z: Tensor) -> Tensor | None:
         # As long as exp(z) stays far from overflow.
-        return z.exp().add(1).reciprocal() if z.detach().real.amax().item() < 20 else None
+        return 1 / z.exp().add(1) if z.detach().real.amax().item() < 20 else None
 
     def forward(self, z: Tensor, out: Tensor, scratch: Scratch) -> None:
         b, _, _, real, imag, square = self._pieces(z)

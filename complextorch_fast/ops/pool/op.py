@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from complextorch_fast.ops.images import on_each_part
 from complextorch_fast.ops.pool import formula, portable
-from complextorch_fast.ops.shortcuts import is_tiny
+from complextorch_fast.ops.shortcuts import is_tiny, needs_gradient
 from complextorch_fast.runtime.checks import require_complex
 from complextorch_fast.runtime.layout import dense, empty, is_channels_last
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
@@ -45,10 +45,11 @@ def _checked_pool(input: Tensor, output_size: OutputSize, rank: int) -> Tensor:
         raise RuntimeError(f"input must not be empty along a pooled axis, but has shape {shape}")
     last = len(shape) == rank + 2 and is_channels_last(input)
     sizes = _sizes(output_size, lengths)
-    if is_tiny(input) and 0 not in sizes:
+    # Under autograd, torch's own pooling would keep its input.
+    if is_tiny(input) and 0 not in sizes and not needs_gradient(input):
         record("adaptive_avg_pool", "torch", None, "the input is small")
         if math.prod(sizes) == 1:
-            return input.mean(tuple(range(-rank, 0)), keepdim=True)
+            return input.mean(tuple(range(-rank, 0)), keepdim=True).contiguous()
         if rank < 3:  # The pairs are one more axis, which is left as it is.
             real_pool = F.adaptive_avg_pool2d if rank == 1 else F.adaptive_avg_pool3d
             return dense(torch.view_as_complex(real_pool(real_view(input).contiguous(), (*sizes, 2))), last)

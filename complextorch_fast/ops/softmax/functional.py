@@ -5,7 +5,7 @@ from typing import Literal, get_args
 import torch
 from torch import Tensor
 
-from complextorch_fast.ops.shortcuts import is_tiny, tame_divisor
+from complextorch_fast.ops.shortcuts import is_tiny, needs_gradient, tame_divisor
 from complextorch_fast.ops.softmax.op import OPS
 from complextorch_fast.runtime.checks import require_complex, require_device
 from complextorch_fast.runtime.paths import record
@@ -46,15 +46,13 @@ def softmax(input: Tensor, dim: int = -1, kind: Kind = "split", mask: Tensor | N
 
 
 def _plain(input: Tensor, dim: int, kind: Kind) -> Tensor | None:
-    """A polar softmax by torch's own autograd; None if that may be wrong for these values."""
-    if not input.is_contiguous():
+    """A polar softmax by plain ops; None if they may be wrong for these values, or would save too much."""
+    if needs_gradient(input) or not input.is_contiguous() or 1 in input.shape:
         return None
     r = input.abs()
-    if kind == "magnitude" and not r.requires_grad:
+    if kind == "magnitude":
         return r.softmax(dim)
-    if (divisor := tame_divisor(r)) is None:
-        return None
-    return r.softmax(dim) if kind == "magnitude" else input * (r.softmax(dim) / divisor)
+    return None if (divisor := tame_divisor(r)) is None else input * r.softmax(dim).div_(divisor)
 
 
 def _checked_mask(mask: Tensor, input: Tensor) -> Tensor:
