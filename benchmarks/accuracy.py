@@ -29,6 +29,9 @@ class Errors(NamedTuple):
     """Of the imaginary part alone, when both operands' parts are in the ratio 100 to 1."""
 
 
+TILED = ("fft", "winograd")
+
+
 def operands(product: str, small: bool = False) -> list[Tensor]:
     generator = torch.Generator().manual_seed(0)
     shapes = (SMALL_PRODUCTS if small else PRODUCTS)[product]
@@ -57,6 +60,7 @@ def main() -> None:
         "block": lambda: ctf.force("torch", "block"),
         "gauss, PyTorch": lambda: ctf.force("torch", "gauss"),
         "fft": lambda: ctf.force("torch", "fft"),
+        "winograd": lambda: ctf.force("torch", "winograd"),
         "gauss, Triton": lambda: ctf.force("kernel"),
     }
     rows = []
@@ -65,7 +69,7 @@ def main() -> None:
         torch.backends.cudnn.allow_tf32 = mode == "TF32"
         for way, context in ways.items():
             is_torch = way == "torch's complex op"
-            if (dtype and (is_torch or way == "fft")) or (
+            if (dtype and (is_torch or way in TILED)) or (
                 mode == "TF32" and device == "cpu" and "Triton" not in way
             ):
                 continue  # These ignore the mode.
@@ -76,7 +80,7 @@ def main() -> None:
             ):
                 library = torch.nn.functional if is_torch else ctf.nn.functional
                 cells = [f"{value:.1e}" for each in PRODUCTS for value in errors(each, library, device)]
-                rows.append([mode, way, *(["", "", *cells[2:]] if way == "fft" else cells)])
+                rows.append([mode, way, *(["", "", *cells[2:]] if way in TILED else cells)])
     headings = [f"{product}, {part}" for product in PRODUCTS for part in ("whole", "small imaginary")]
     print(tables.table(["Mode", "Algorithm", *headings], rows))
 
