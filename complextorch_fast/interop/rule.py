@@ -71,8 +71,8 @@ class Rule:
 
     def obstacle(self, layer: Any) -> str | None:
         for name, paths in self.parts.items():
-            part = getattr(layer, name, None)
-            if not isinstance(part, torch.nn.Module) or path_of(class_of(part)) not in paths:
+            part = layer._modules.get(name)
+            if part is None or path_of(class_of(part)) not in paths:
                 return f"its {name} is of a kind that ours does not have"
             if (reason := customisation(part)) is not None:
                 return f"its {name} {reason}"
@@ -81,12 +81,10 @@ class Rule:
     def covers(self, layer: Any, arguments: tuple[Any, ...]) -> bool:
         """Whether ours computes this call exactly. A layer can change after it was swapped."""
         inputs = arguments[: self.inputs]
-        return (
-            len(inputs) == self.inputs
-            and all(isinstance(each, Tensor) for each in inputs)
-            and self.obstacle(layer) is None
-            and self.takes(layer, *inputs)
-        )
+        for each in inputs:  # Tiny layers feel the cost of a generator.
+            if not isinstance(each, Tensor):
+                return False
+        return len(inputs) == self.inputs and self.obstacle(layer) is None and self.takes(layer, *inputs)
 
     def run(self, layer: Any, *arguments: Any, **options: Any) -> Any:
         compute = self.compute or self.ours.forward  # type: ignore[union-attr]

@@ -40,7 +40,7 @@ class Swapped(Derived):
     _rule: ClassVar[Rule]
 
     def forward(self, *arguments: Any, **options: Any) -> Any:
-        if self._rule.inner is None and self._rule.covers(self, arguments):
+        if self._rule.covers(self, arguments):
             return self._rule.run(self, *arguments, **options)
         return self._original.forward(self, *arguments, **options)
 
@@ -67,6 +67,8 @@ def derived_class(base: type, original: type) -> type:
     bases = [base, original]
     if issubclass(base, Swapped):
         rule = members["_rule"] = RULES[path_of(original)]
+        if rule.inner is not None:
+            members["forward"] = original.forward
         if rule.ours is not None:
             bases.insert(1, rule.ours)
     return type(original.__name__, tuple(bases), members)

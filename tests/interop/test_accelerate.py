@@ -225,6 +225,7 @@ def test_parametrized_layers_keep_their_parametrization():
 
 def test_an_unknown_release_is_left_alone_with_a_warning(monkeypatch):
     monkeypatch.setattr(metadata, "version", lambda name: "2.10.0")
+    monkeypatch.setattr(acceleration, "unchecked_release", acceleration.unchecked_release.__wrapped__)
     with pytest.warns(UserWarning, match="no layer was swapped"):
         model = ctf.accelerate(ct.BatchNorm1d(2))
     assert "complextorch 2.10.0" in ctf.acceleration_report(model).left[""]

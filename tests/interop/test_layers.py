@@ -194,6 +194,12 @@ def test_zeros_and_the_axes_give_the_librarys_values(case, monkeypatch):
         close(ours(z), theirs(z))
 
 
+@pytest.mark.parametrize("name", ["CReLU", "CTanh", "CSigmoid", "CELU", "CCELU", "CGELU"])
+def test_split_activations_of_large_input(name, monkeypatch):
+    test_values_gradients_and_statistics_are_the_librarys((getattr(cvnn, name), [(3, 4000)]), monkeypatch)
+    test_the_output_may_be_overwritten_where_the_librarys_may((getattr(cvnn, name), [(3, 4000)]), monkeypatch)
+
+
 def test_every_rule_has_a_case_and_every_path_a_class():
     tested = {path_of(type(each)) for make, _ in CASES for each in make().modules()}
     assert RULES.keys() <= tested

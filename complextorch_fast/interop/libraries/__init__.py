@@ -1,5 +1,6 @@
 """The rule for each class that can be swapped, by its path. No library is imported."""
 
+import functools
 from importlib import metadata
 
 from complextorch_fast.interop.libraries import complexpytorch, complextorch, pytorch, torchcvnn
@@ -16,6 +17,7 @@ RELEASES = {"complextorch": "2.1", "torchcvnn": "0.10", "complexPyTorch": "0.4"}
 """In other releases, the same names stand for other functions and attributes."""
 
 
+@functools.cache
 def unchecked_release(library: str) -> str | None:
     if library not in RELEASES:
         return None

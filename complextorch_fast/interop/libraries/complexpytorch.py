@@ -20,7 +20,8 @@ def _batch_norm(layer: Any, input: Tensor, crelu: bool = False) -> Tensor:
     if mean is not None and var is not None:
         momentum = next_momentum(layer)
         layer.running_mean.lerp_(mean, momentum)
-        layer.running_covar.lerp_(torch.stack([var[0, 0], var[1, 1], var[0, 1]], 1), momentum)
+        # Its 1-D layer leaves a graph on this buffer, which must not grow further.
+        layer.running_covar.detach().lerp_(torch.stack([var[0, 0], var[1, 1], var[0, 1]], 1), momentum)
         count_batch(layer)
     return output
 

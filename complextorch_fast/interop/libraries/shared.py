@@ -10,15 +10,19 @@ from complextorch_fast import nn
 from complextorch_fast.interop.rule import Rule, Takes, has_precision, is_complex, stock
 from complextorch_fast.nn import foreign
 from complextorch_fast.nn import functional as F
+from complextorch_fast.ops.activation.functional import is_small
+from complextorch_fast.runtime.paths import record
 
 _WINDOW = ("kernel_size", "stride", "padding", "dilation", "output_padding", "groups")
-_CONVOLUTIONS = {False: (F.conv1d, F.conv2d, F.conv3d)}
-_CONVOLUTIONS[True] = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)  # type: ignore[assignment]
+_CONVOLUTIONS = {
+    False: (F.conv1d, F.conv2d, F.conv3d),
+    True: (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d),
+}
 
 
 def parts_differ(real: str, imag: str, *settings: str) -> Callable[[Any], str | None]:
     def obstacle(layer: Any) -> str | None:
-        first, second = getattr(layer, real), getattr(layer, imag)
+        first, second = layer._modules[real], layer._modules[imag]
         for name in settings:
             if getattr(first, name) != getattr(second, name):
                 return f"its {real} and {imag} differ in {name}"
@@ -85,6 +89,11 @@ _SPLITS: dict[str, tuple[type, tuple[str, ...], _Split]] = {
 }
 
 
+def _is_tiny(input: Tensor) -> bool:
+    """As in a recurrent cell. torch's own autograd then costs a third of a gradient in Python."""
+    return is_small(input, 2**13) and input.is_contiguous() and not (input.is_conj() or input.is_neg())
+
+
 def split_activation(kind: str, real: str, imag: str) -> Rule:
     """One of torch's real ``kind`` activations on each part."""
     ours, shared, function = _SPLITS[kind]
@@ -95,7 +104,11 @@ def split_activation(kind: str, real: str, imag: str) -> Rule:
         return differ(layer)
 
     def compute(layer: Any, input: Tensor) -> Tensor:
-        output = function(input, getattr(layer, real), getattr(layer, imag))
+        first, second = layer._modules[real], layer._modules[imag]
+        if kind != "PReLU" and _is_tiny(input) and not getattr(first, "inplace", False):
+            record(f"split_{kind.lower()}", "torch", None, "the input is small")
+            return torch.view_as_complex(first.forward(torch.view_as_real(input)))
+        output = function(input, first, second)
         return output.clone() if output is input and not keeps_output else output
 
     differ, paths = parts_differ(real, imag, *shared), stock("activation", kind)
@@ -133,8 +146,8 @@ def batch_norm(
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
     """A whitening batch norm whose state has the channels first, and which adds eps in eval mode.
 
-    It whitens with the ``unbiased`` covariance or with V. If ``tracked``, it also returns the batch's complex
-    mean, and ``n / (n - 1)`` times the (2, 2, C) matrices that it whitened V with.
+    With ``k = n / (n - 1)``, it whitens by ``k V + eps I`` if ``unbiased``, and else by ``V + eps I``.
+    If ``tracked``, it also returns the complex mean, and ``k V + eps I`` or ``k (V + eps I)`` as (2, 2, C).
     """
     real = torch.float32 if input.dtype == torch.complex64 else torch.float64
     weight = None if layer.weight is None else foreign.matrices(layer.weight)
