@@ -35,7 +35,7 @@ def accelerate(model: Model, *, verbose: bool = False) -> Model:
         change_class(layer, cls)
     for module in model.modules():
         if fusion.is_plain_sequential(module) and _fusible_pairs(module):
-            change_class(module, derived_class(fusion.Fusing, type(module)))
+            change_class(module, derived_class(fusion.Fusing, class_of(module)))
     if verbose:
         print(acceleration_report(model))
     elif not any(
@@ -56,8 +56,11 @@ def acceleration_report(model: nn.Module) -> Report:
         for pair in _fusible_pairs(module)
         for layer, other in (pair, pair[::-1])
     }
+    wrapped = {each._modules.get(each._rule.inner or "") for each in names if isinstance(each, Swapped)}
     entries = []
     for name, layer, reason in _verdicts(model):
+        if layer in wrapped:  # Its wrapper's entry stands for it.
+            continue
         label = f"{_library(layer)}.{class_of(layer).__name__}"
         if reason is None and isinstance(layer, Swapped):
             entries.append(Entry(name, label, "swapped", fused.get(layer, "")))

@@ -32,7 +32,8 @@ class Fusing(Derived):
 def is_plain_sequential(module: nn.Module) -> bool:
     cls: Any = type(module)
     return (
-        cls.forward is nn.Sequential.forward
+        isinstance(module, nn.Sequential)
+        and cls.forward is nn.Sequential.forward
         and cls.__call__ is nn.Sequential.__call__
         and class_of(module) is cls
         and "forward" not in vars(module)

@@ -71,7 +71,7 @@ def complex_parameters(model: Model) -> Model:
     return model
 
 
-def _complex_slots(model: nn.Module) -> Iterator[tuple[Any, str, Tensor]]:
+def _complex_slots(model: nn.Module) -> Iterator[tuple[Any, str, nn.Parameter]]:
     for module in model.modules():
         for name, parameter in module.named_parameters(recurse=False, remove_duplicate=False):
             if parameter.is_complex():

@@ -80,6 +80,8 @@ class Rule:
 
     def covers(self, layer: Any, arguments: tuple[Any, ...]) -> bool:
         """Whether ours computes this call exactly. A layer can change after it was swapped."""
+        if torch.jit.is_tracing():  # It can record the library's code, and not our ops.
+            return False
         inputs = arguments[: self.inputs]
         for each in inputs:  # Tiny layers feel the cost of a generator.
             if not isinstance(each, Tensor):

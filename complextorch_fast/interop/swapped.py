@@ -61,7 +61,7 @@ def swapped_class(original: type) -> type:
 
 
 @functools.cache
-def derived_class(base: type, original: type) -> type:
+def derived_class(base: type, original: Any) -> type:
     members = {name: getattr(original, name) for name in _KEPT if hasattr(original, name)}
     members |= {"_base": base, "_original": original, "__module__": base.__module__}
     bases = [base, original]

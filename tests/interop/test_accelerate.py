@@ -89,6 +89,15 @@ def test_the_meta_device_and_resetting(make):
     torch.testing.assert_close(norm.weight, make()[1].weight)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::torch.jit.TracerWarning")
+def test_tracing_still_works_and_a_scripted_part_is_left():
+    head, z = torch.jit.script(sequential(nn.Linear(3, 2))), randn(8, 2, 6, 6)
+    theirs = sequential(NETWORKS["complextorch"](), ct.Mod(), head).eval()
+    ours = accelerated(theirs)
+    assert ctf.acceleration_report(ours).swapped == ["0.0", "0.1", "0.2", "0.4", "1"]
+    close(torch.jit.trace(ours, z, check_trace=False)(2 * z), theirs(2 * z))
+
+
 def test_double_precision():
     theirs = sequential(
         ct.Conv1d(2, 4, 3, dtype=torch.complex128),

@@ -67,8 +67,9 @@ def fold_batch_norms(model: nn.Module) -> nn.Module:
         raise ValueError("folding freezes the running statistics, so call model.eval() first")
     model = copy.deepcopy(model)
     for module in list(model.modules()):
-        in_order = type(module).forward is nn.Sequential.forward or hasattr(module, "_calls_layers_in_order")
-        if isinstance(module, nn.Sequential) and in_order:
+        if isinstance(module, nn.Sequential) and (
+            type(module).forward is nn.Sequential.forward or hasattr(module, "_calls_layers_in_order")
+        ):
             for index, (conv, norm) in enumerate(itertools.pairwise(list(module))):
                 if _obstacle(conv, norm) is None:
                     module[index], module[index + 1] = FoldedConv(conv, norm), nn.Identity().eval()  # type: ignore[arg-type]
