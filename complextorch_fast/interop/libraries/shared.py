@@ -10,7 +10,7 @@ from complextorch_fast import nn
 from complextorch_fast.interop.rule import Rule, Takes, has_precision, is_complex, stock
 from complextorch_fast.nn import foreign
 from complextorch_fast.nn import functional as F
-from complextorch_fast.ops.activation.functional import is_small
+from complextorch_fast.ops.shortcuts import is_tiny
 from complextorch_fast.runtime.paths import record
 
 _WINDOW = ("kernel_size", "stride", "padding", "dilation", "output_padding", "groups")
@@ -89,9 +89,9 @@ _SPLITS: dict[str, tuple[type, tuple[str, ...], _Split]] = {
 }
 
 
-def _is_tiny(input: Tensor) -> bool:
+def _suits_plain_autograd(input: Tensor) -> bool:
     """As in a recurrent cell. torch's own autograd then costs a third of a gradient in Python."""
-    return is_small(input, 2**13) and input.is_contiguous() and not (input.is_conj() or input.is_neg())
+    return is_tiny(input, 2**13) and input.is_contiguous() and not (input.is_conj() or input.is_neg())
 
 
 def split_activation(kind: str, real: str, imag: str) -> Rule:
@@ -105,7 +105,7 @@ def split_activation(kind: str, real: str, imag: str) -> Rule:
 
     def compute(layer: Any, input: Tensor) -> Tensor:
         first, second = layer._modules[real], layer._modules[imag]
-        if kind != "PReLU" and _is_tiny(input) and not getattr(first, "inplace", False):
+        if kind != "PReLU" and _suits_plain_autograd(input) and not getattr(first, "inplace", False):
             record(f"split_{kind.lower()}", "torch", None, "the input is small")
             return torch.view_as_complex(first.forward(torch.view_as_real(input)))
         output = function(input, first, second)
