@@ -44,6 +44,7 @@ def select(cases: Sequence[Case], arguments: argparse.Namespace) -> list[Case]:
         case
         for case in cases
         if case.runs_on(arguments.device)
+        and not (case.heavy and (arguments.quick or arguments.short))
         and any(word in f"{case.group} {case.label}".lower() for word in words)
     ]
     if arguments.quick:

@@ -54,6 +54,8 @@ class Case:
     training: bool = True
     optimizes: bool = False
     """Whether a step ends with Adam's update."""
+    heavy: bool = False
+    """Too slow for ``--short`` and ``--quick``, and to compile as a baseline."""
     only_on: Literal["cpu", "cuda"] | None = None
 
     @property

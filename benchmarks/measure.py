@@ -86,7 +86,7 @@ def measure(case: Case, ceilings: Ceilings, budget: float) -> Row:
         return side(copy.deepcopy(layer)).to(device).train(case.training)
 
     baselines = dict(case.baselines)
-    if device.type == "cuda":
+    if device.type == "cuda" and not case.heavy:
         baselines["torch.compile"] = sides.compiled(case.reference)
     wide_inputs = [each.detach().to(torch.complex128).requires_grad_() for each in input_sets[0]]
     exact = Contestant(build(sides.plain(case.reference)).double(), [wide_inputs], "full").warm_up()
