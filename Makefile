@@ -1,4 +1,4 @@
-# make run    set up, print a short speed table, and train a classifier (DATA=file.pkl for a RadioML file)
+# make run    set up, print a short speed table, and train a classifier in a new folder under runs/ (DATA=file.pkl for a RadioML file)
 # make test   set up, then run lint, types and tests
 
 PYTHON ?= python3
@@ -15,7 +15,9 @@ export DATA
 
 run: .venv/package.stamp
 	$(BIN)/python -m benchmarks --short --budget 0.5
-	$(BIN)/python -m complextorch_fast train $${DATA:+--data="$$DATA"}
+	mkdir -p runs
+	$(BIN)/python -m complextorch_fast train --out "$$(mktemp -d runs/$$(date +%F-%H%M)-XXXXXX)" \
+		$(if $(DATA),--data="$$DATA",--epochs 16)
 
 test: lint .venv/package.stamp .venv/tritons.stamp
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses logical --maxprocesses 8 --dist worksteal

@@ -1,31 +1,34 @@
 """The command line: ``python -m complextorch_fast --help``."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from complextorch_fast.modulation import command as train
-from complextorch_fast.runtime import info
+from complextorch_fast.modulation.commands import COMMANDS
+from complextorch_fast.modulation.errors import UserError
+from complextorch_fast.modulation.text import printable
+from complextorch_fast.runtime.info import report
+
+
+def info(_: argparse.Namespace) -> None:
+    """Print versions, devices, and which paths are live and why."""
+    print(report())
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="python -m complextorch_fast")
-    commands = parser.add_subparsers(title="commands", dest="command", required=True)
-
-    def command(name: str, run: Callable[[argparse.Namespace], None], about: str) -> argparse.ArgumentParser:
-        subparser = commands.add_parser(name, help=about, description=about)
+    parser = argparse.ArgumentParser(prog="complextorch-fast")
+    subparsers = parser.add_subparsers(title="commands", dest="command", required=True)
+    for run, add_options in ((info, lambda _: None), *COMMANDS):
+        subparser = subparsers.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
         subparser.set_defaults(run=run)
-        return subparser
-
-    command(
-        "info", lambda _: print(info.report()), "print versions, devices, and which paths are live and why"
-    )
-    train.add_arguments(
-        command(
-            "train", train.run, "train a modulation classifier on half of the frames, and test on the rest"
-        )
-    )
+        add_options(subparser)
     arguments = parser.parse_args(argv)
-    arguments.run(arguments)
+    try:
+        arguments.run(arguments)
+    except (UserError, OSError) as error:
+        raise SystemExit(f"error: {printable(str(error))}") from None
+    except KeyboardInterrupt:
+        hint = "; add --resume to go on" if hasattr(arguments, "resume") else ""
+        parser.exit(130, f"interrupted{hint}\n")
 
 
 if __name__ == "__main__":

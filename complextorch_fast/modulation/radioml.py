@@ -1,62 +1,54 @@
-"""Loading the RadioML pickles: dicts from (class, SNR) to arrays of shape (frames, 2, samples)."""
+"""Loading the RadioML sets. The pickled ones are dicts from (class, SNR) to arrays (frames, 2, samples)."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from complextorch_fast.modulation import unpickle
-from complextorch_fast.modulation.dataset import DataError, Dataset, at_unit_power
+from complextorch_fast.modulation import archives, hdf5, unpickle
+from complextorch_fast.modulation.dataset import SAMPLES_PER_READ, Dataset, from_pairs
+from complextorch_fast.modulation.errors import DataError, reading
 
 Cells = dict[tuple[str, int], np.ndarray]
 
-_OTHER_FORMATS = {
-    b"BZh": "a bzip2 archive; unpack it and give the pickle inside",
-    b"\x1f\x8b": "a gzip archive; unpack it and give the pickle inside",
-    b"PK\x03\x04": "a zip archive; unpack it and give the pickle inside",
-    b"\x89HDF": "an HDF5 file, and only the pickled data sets can be read",
-}
+_STARTS_OF_A_PICKLED_DICT = (b"(d", b"}", b"\x80")
+_DAMAGED = "it is damaged, or not a pickle or an HDF5 file"
 
 
 def load_radioml(path: str | os.PathLike[str]) -> Dataset:
-    """Read a RadioML 2016 or RML22 pickle, saved by Python 2 or 3. The file cannot run code.
+    """Read a RadioML set: a pickle saved by Python 2 or 3, alone or in an archive, or the HDF5 form.
 
-    Classes are sorted by name, and each frame is scaled to unit power, whatever its scale in the file.
+    The file cannot run code. Each frame is scaled to unit power, whatever its scale in the file. A pickle's
+    classes are sorted by name. An HDF5 file's frames stay on disk, and are read when they are indexed.
     Raises :class:`DataError` if the file is unreadable, truncated, foreign or not finite.
     """
-    try:
-        return _dataset(_cells(_unpickled(path)))
-    except DataError as error:
-        raise DataError(f"cannot load {os.fspath(path)}: {error}") from error.__cause__
+    path = Path(path)
+    with reading(path, _DAMAGED):
+        with path.open("rb") as file:
+            start = file.read(len(hdf5.MAGIC))
+        if not start:
+            raise DataError("it is empty")
+        if start != hdf5.MAGIC:
+            return _dataset(_cells(_unpickled(path)), path.name)
+    return hdf5.load(path)
 
 
-def _unpickled(path: str | os.PathLike[str]) -> Any:
-    try:
-        with open(path, "rb") as file:
-            start = file.peek(4)
-            if not start:
-                raise DataError("it is empty")
-            for magic, description in _OTHER_FORMATS.items():
-                if start.startswith(magic):
-                    raise DataError(f"it is {description}")
-            return unpickle.load(file)
-    except DataError:
-        raise
-    except Exception as error:  # Bytes that are no pickle can make the unpickler raise anything.
-        raise DataError(_cause(error)) from error
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, OSError):
-        return error.strerror or str(error)
-    if isinstance(error, unpickle.ForbiddenError):
-        return f"it is not a RadioML pickle: {error}"
-    if isinstance(error, EOFError):
-        return "it is truncated"
-    if isinstance(error, MemoryError):
-        return "it needs more memory than there is"
-    return "it is damaged, or not a pickle"
+def _unpickled(path: Path) -> Any:
+    contents: list[Any] = []
+    for name, stream in archives.members(path):
+        start = stream.peek(len(hdf5.MAGIC))
+        if start.startswith(hdf5.MAGIC):
+            raise DataError("it is an archive of an HDF5 file, which must be unpacked to be read in parts")
+        if name is None or start.startswith(_STARTS_OF_A_PICKLED_DICT):
+            if contents:
+                raise DataError("it holds several pickles; unpack it and give one of them")
+            contents.append(unpickle.load(stream))
+            stream.read(1)  # A decompressor tests its checksum at the end.
+    if not contents:
+        raise DataError("it is an archive with no pickle in it")
+    return contents[0]
 
 
 def _cells(content: Any) -> Cells:
@@ -85,17 +77,20 @@ def _key(key: Any) -> tuple[str, int]:
     raise DataError(f"its key {key!r:.80} is not a (class, SNR) pair with the SNR in whole dB")
 
 
-def _dataset(cells: Cells) -> Dataset:
+def _dataset(cells: Cells, source: str) -> Dataset:
     if not cells:
         raise DataError("it holds no frames")
     lengths = sorted({cell.shape[2] for cell in cells.values()})
     if len(lengths) > 1:
         raise DataError(f"its frames differ in length: {lengths}")
-    classes = tuple(sorted({name for name, _ in cells}))
-    counts = [len(cell) for cell in cells.values()]
+    numbers = {name: number for number, name in enumerate(sorted({name for name, _ in cells}))}
+    keys, counts = list(cells), [len(cell) for cell in cells.values()]
     frames = torch.empty(sum(counts), lengths[0], dtype=torch.complex64)
-    for rows, cell in zip(frames.split(counts), cells.values(), strict=True):
-        pairs = np.ascontiguousarray(cell.transpose(0, 2, 1), np.float64)
-        rows.copy_(torch.from_numpy(at_unit_power(pairs.view(np.complex128)[..., 0])))
-    labels = torch.from_numpy(np.repeat([classes.index(name) for name, _ in cells], counts))
-    return Dataset(frames, labels, torch.from_numpy(np.repeat([snr for _, snr in cells], counts)), classes)
+    step = max(1, SAMPLES_PER_READ // lengths[0])
+    for rows, key in zip(frames.split(counts), keys, strict=True):
+        pairs = cells.pop(key).transpose(0, 2, 1)  # Each cell is freed in turn, so memory holds one copy.
+        for start in range(0, len(pairs), step):
+            rows[start : start + step] = from_pairs(pairs[start : start + step])
+    labels = torch.from_numpy(np.repeat([numbers[name] for name, _ in keys], counts))
+    snr = torch.from_numpy(np.repeat([snr for _, snr in keys], counts))
+    return Dataset(frames, labels, snr, tuple(numbers), source)

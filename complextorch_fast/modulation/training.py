@@ -1,61 +1,147 @@
-"""Training a classifier on labelled frames, and running it on others."""
+"""Training a classifier with early stopping, in stretches that a later process can go on from."""
 
+import copy
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from complextorch_fast.modulation.dataset import Dataset
+from complextorch_fast.modulation.dataset import Dataset, Split
+from complextorch_fast.modulation.errors import DataError, UserError
+from complextorch_fast.modulation.evaluation import device_of, judge
+from complextorch_fast.modulation.ranks import ALONE, Ranks
+from complextorch_fast.modulation.recipes import Recipe
 
-PREDICTION_BATCH = 512
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """AdamW under a one-cycle schedule, on a random stretch of each frame each time that it is seen."""
-
-    epochs: int = 24
-    batch_size: int = 64
-    learning_rate: float = 1e-2
-    weight_decay: float = 0.1
-    crop: float = 0.5
-    """The stretch's share of the frame."""
-    seed: int = 0
-
-    def batches(self, data: Dataset) -> int:
-        return math.ceil(len(data) / self.batch_size)
-
-    def steps(self, data: Dataset) -> int:
-        return self.epochs * self.batches(data)
+LONGEST_STRETCH = 500
+"""In steps. A stretch also ends with its epoch."""
 
 
-def train(model: nn.Module, data: Dataset, recipe: Recipe) -> Iterator[Tensor]:
-    """Train ``model`` on its own device, one step for each loss that is taken from the iterator."""
-    device = next(model.parameters()).device
-    random = torch.Generator().manual_seed(recipe.seed)
-    optimizer = torch.optim.AdamW(
-        model.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, foreach=True
-    )
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, recipe.learning_rate, recipe.steps(data))
-    stretches = data.frames.unfold(1, math.ceil(recipe.crop * data.frames.shape[1]), 1)
-    for _ in range(recipe.epochs):
-        # Batches of near-equal size, so that the last is never too small for its statistics.
-        for batch in torch.randperm(len(data), generator=random).tensor_split(recipe.batches(data)):
-            starts = torch.randint(stretches.shape[1], batch.shape, generator=random)
-            logits = model.train()(stretches[batch, starts].to(device))
-            loss = nn.functional.cross_entropy(logits, data.labels[batch].to(device))
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            schedule.step()
-            yield loss.detach()
+class Trainer:
+    """Trains ``model`` on its own device, and never reads the test rows.
 
+    Each stretch draws its random numbers from the seed and its first step, so there is no generator's state
+    to save, and a run that is resumed equals one that was not.
+    """
 
-@torch.no_grad()
-def predict(model: nn.Module, frames: Tensor) -> Tensor:
-    """The likeliest class of each frame, on the CPU. Leaves ``model`` in eval mode."""
-    device = next(model.parameters()).device
-    model.eval()
-    return torch.cat([model(batch.to(device)).argmax(1).cpu() for batch in frames.split(PREDICTION_BATCH)])
+    def __init__(
+        self,
+        model: nn.Module,
+        data: Dataset,
+        split: Split,
+        recipe: Recipe,
+        seed: int = 0,
+        amp: bool = False,
+        ranks: Ranks = ALONE,
+    ) -> None:
+        self.model, self._data, self._split, self._recipe = model, data, split, recipe
+        self._seed, self._amp, self._ranks = seed, amp, ranks
+        # Batches are of near-equal size, so that the last is never too small for its statistics.
+        self.steps_per_epoch = min(
+            math.ceil(len(split.training) / recipe.batch_size), len(split.training) // 2
+        )
+        if (smallest := len(split.training) // self.steps_per_epoch) < 2 * ranks.size:
+            raise DataError(
+                f"a batch of {smallest} frames is too small for {ranks.size} processes, at 2 each"
+            )
+        self._device, self._parallel = device_of(model), ranks.parallel(model)
+        self._optimizer = recipe.optimizer_for(model)
+        self.steps = recipe.epochs * self.steps_per_epoch
+        self.step = 0
+        self.history: list[dict[str, float]] = []
+        self.best_weights: dict[str, Tensor] | None = None
+        self._loss_in_epoch = 0.0
+
+    @property
+    def best_epoch(self) -> int:
+        """Counted from 1."""
+        return 1 + int(np.argmin([epoch["validation_loss"] for epoch in self.history]))
+
+    @property
+    def is_finished(self) -> bool:
+        if self.step >= self.steps:
+            return True
+        return bool(self.history) and self._recipe.gives_up(len(self.history), self.best_epoch)
+
+    def progress(self) -> dict[str, Any]:
+        """With ``best_weights``, all that ``resume`` needs."""
+        return {
+            "step": self.step,
+            "history": self.history,
+            "loss_in_epoch": self._loss_in_epoch,
+            "weights": self.model.state_dict(),
+            "optimizer": self._optimizer.state_dict(),
+        }
+
+    def resume(self, progress: dict[str, Any], best_weights: dict[str, Tensor] | None) -> None:
+        self.step, self.history = progress["step"], progress["history"]
+        self._loss_in_epoch, self.best_weights = progress["loss_in_epoch"], best_weights
+        self.model.load_state_dict(progress["weights"])
+        self._optimizer.load_state_dict(progress["optimizer"])
+
+    def stretches(self, after_step: Callable[[Tensor], object] = lambda loss: None) -> Iterator[None]:
+        """Train to the end, and yield wherever ``progress`` can be saved."""
+        while not self.is_finished:
+            epoch, first = divmod(self.step, self.steps_per_epoch)
+            batches = self._batches(epoch)[first : first + LONGEST_STRETCH]
+            total = torch.zeros((), device=self._device)
+            with torch.random.fork_rng([self._device] if self._device.type == "cuda" else []):
+                torch.manual_seed(self._seed_for(epoch, first, self._ranks.rank + 1))
+                self._parallel.train()
+                for batch in batches:
+                    total += (loss := self._take_step(batch))
+                    after_step(loss)
+            # Reading a loss waits for the GPU, so it is read once a stretch.
+            self._loss_in_epoch += self._finite(self._ranks.total(total).item() / self._ranks.size)
+            if self.step % self.steps_per_epoch == 0:
+                self._validate()
+            yield
+
+    def _batches(self, epoch: int) -> tuple[Tensor, ...]:
+        random = torch.Generator().manual_seed(self._seed_for(epoch, 0, 0))
+        rows = self._split.training
+        return rows[self._recipe.order(self._data.snr[rows], random)].tensor_split(self.steps_per_epoch)
+
+    def _take_step(self, batch: Tensor) -> Tensor:
+        rows = self._ranks.share(batch)
+        frames = self._recipe.augmented(self._data.frames[rows]).to(self._device, non_blocking=True)
+        labels = self._data.labels[rows].to(self._device, non_blocking=True)
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=self._amp):
+            logits = self._parallel(frames)
+        # The ranks' gradients are averaged, and their shares can differ by a frame.
+        loss = nn.functional.cross_entropy(logits.float(), labels) * (
+            len(rows) * self._ranks.size / len(batch)
+        )
+        self._optimizer.zero_grad()
+        loss.backward()
+        for group in self._optimizer.param_groups:
+            group["lr"] = self._recipe.rate_at((self.step + 0.5) / self.steps)
+        self._optimizer.step()
+        self.step += 1
+        return loss.detach()
+
+    def _validate(self) -> None:
+        rows = self._split.validation
+        labels = self._data.labels[rows]
+        self._ranks.copy_statistics(self.model)
+        predicted, loss = judge(self.model, self._data.frames, rows, labels, self._ranks)
+        self.history.append(
+            {
+                "training_loss": self._loss_in_epoch / self.steps_per_epoch,
+                "validation_loss": self._finite(loss),
+                "validation_accuracy": (predicted == labels).double().mean().item(),
+            }
+        )
+        self._loss_in_epoch = 0.0
+        if self.best_epoch == len(self.history):
+            self.best_weights = copy.deepcopy(self.model.state_dict())
+
+    def _finite(self, loss: float) -> float:
+        if not math.isfinite(loss):
+            raise UserError(f"training diverged: the loss is {loss} by step {self.step}; try another seed")
+        return loss
+
+    def _seed_for(self, *place: int) -> int:
+        return int(np.random.SeedSequence(self._seed, spawn_key=place).generate_state(1)[0])

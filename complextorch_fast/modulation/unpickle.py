@@ -11,11 +11,16 @@ from typing import IO, Any
 
 import numpy as np
 
+from complextorch_fast.modulation.errors import DataError
+
 LARGEST_READ = 2**26
 
 
-class ForbiddenError(pickle.UnpicklingError):
+class ForbiddenError(DataError):
     """The pickle asks for something other than numbers, text and containers."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"it is not a RadioML pickle: {cause}")
 
 
 class PickledArray:
@@ -78,6 +83,7 @@ class _Reader:
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
+        self._is_windows_text: bool | None = None
 
     def read(self, size: int) -> bytes:
         pieces = []
@@ -91,7 +97,9 @@ class _Reader:
     def readline(self) -> bytes:
         if not (line := self._file.readline()).endswith(b"\n"):
             raise EOFError
-        return line
+        if self._is_windows_text is None:  # Protocol 0 is text, and Python 2 on Windows wrote it as such.
+            self._is_windows_text = line.endswith(b"\r\n")
+        return line[:-2] + b"\n" if self._is_windows_text else line
 
 
 class _Unpickler(pickle._Unpickler):
@@ -113,4 +121,7 @@ def load(file: IO[bytes]) -> Any:
 
 
 def text(value: str | bytes) -> str:
-    return value.decode("latin1") if isinstance(value, bytes) else value
+    try:
+        return value.decode() if isinstance(value, bytes) else value
+    except UnicodeDecodeError as error:
+        return error.object.decode("latin1")

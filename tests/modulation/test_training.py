@@ -1,55 +1,167 @@
-import pickle
-import sys
+import copy
+import dataclasses
+import math
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
-from complextorch_fast.__main__ import main
-from complextorch_fast.modulation import Classifier, Recipe, command, generate, predict, train
+from complextorch_fast.modulation import (
+    DataError,
+    Dataset,
+    Recipe,
+    Trainer,
+    create_model,
+    generate,
+    predict,
+    recipe_for,
+    training,
+)
+from complextorch_fast.modulation.errors import UserError
+from complextorch_fast.modulation.models.kits import ComplexKit, IQKit, Kit
+from complextorch_fast.modulation.ranks import Ranks
+from tests.modulation.helpers import small
+from tests.modulation.test_models import FAMILIES, narrow  # noqa: F401
 
 
-def write_radioml(path, data):
-    pairs = torch.view_as_real(data.frames).transpose(1, 2)
-    cells = {(name, 10): pairs[data.labels == label].numpy() for label, name in enumerate(data.classes)}
-    path.write_bytes(pickle.dumps(cells))
-    return str(path)
+def finished(model, data, recipe, **options):
+    trainer = Trainer(model, data, data.split(0), recipe, **options)
+    list(trainer.stretches())
+    return trainer
 
 
-def test_the_classifier_learns_frames_that_it_has_not_seen():
-    seen, unseen = generate(80, snrs=[18]).halves(seed=0)
-    model = Classifier(len(seen.classes))
-    recipe = Recipe(epochs=8, batch_size=32)
-    assert len(list(train(model, seen, recipe))) == recipe.steps(seen)
+@given(
+    st.lists(st.tuples(st.integers(0, 3), st.integers(-1, 1)), min_size=6, max_size=200),
+    st.integers(0, 2**62),
+)
+def test_a_split_is_disjoint_complete_and_stratified(cells, seed):
+    labels, snr = torch.tensor(cells).T
+    data = Dataset(torch.zeros(len(cells), 1), labels, snr, tuple("abcd"))
+    split = data.split(seed)
+    assert sorted(torch.cat(split).tolist()) == list(range(len(data)))
+    assert len(split.validation) == math.ceil((len(data) - len(split.test)) / 10)
+    cell = 3 * labels + snr + 1
+    assert (2 * cell[split.test].bincount(minlength=12) - cell.bincount(minlength=12)).abs().max() <= 1
+
+
+def test_the_seed_sets_the_split():
+    data = small()
+    assert torch.equal(data.split(1).test, data.split(1).test)
+    assert not torch.equal(data.split(1).test, data.split(2).test)
+
+
+def test_compact_learns_frames_that_it_has_not_seen():
+    data, model = generate(80, snrs=[18]), create_model("compact")
+    finished(model, data, dataclasses.replace(recipe_for("compact"), epochs=12, batch_size=48))
+    test = data.split(0).test
     # Chance is 9%.
-    assert (predict(model, unseen.frames) == unseen.labels).float().mean() > 0.45
+    assert (predict(model, data.frames, test).argmax(1) == data.labels[test]).float().mean() > 0.45
 
 
-def test_the_command_labels_generated_frames_as_synthetic(monkeypatch, capsys):
-    pytest.importorskip("tqdm")
-    monkeypatch.setattr(command, "generate", lambda seed: generate(2, snrs=[-2, 2], seed=seed))
-    main(["train", "--epochs", "2"])
-    printed = capsys.readouterr()
-    assert "22 unseen synthetic frames" in printed.out
-    assert "SNR >= 0 dB" in printed.out
-    assert "2/2" in printed.err
+@pytest.mark.usefixtures("narrow")
+@pytest.mark.parametrize(
+    ("family", "kit"),
+    [*((family, ComplexKit()) for family in FAMILIES), ("resnet", Kit()), ("densenet", IQKit())],
+)
+def test_each_deep_family_learns(family, kit):
+    tones = torch.exp(
+        1j * (6.3 * torch.rand(72, 1) + (labels := torch.arange(72) % 3)[:, None] * torch.arange(16))
+    )
+    data = Dataset(tones, labels, 0 * labels, tuple("abc"))
+    recipe = dataclasses.replace(recipe_for("resnet18"), epochs=10, patience=10)
+    assert finished(FAMILIES[family](kit), data, recipe).history[-1]["training_loss"] < 0.7 * math.log(3)
 
 
-def test_the_command_trains_on_a_file(tmp_path, capsys):
-    pytest.importorskip("tqdm")
-    main(["train", "--epochs", "1", "--data", write_radioml(tmp_path / "mine.pkl", generate(2, snrs=[10]))])
-    assert "11 unseen frames of mine.pkl" in capsys.readouterr().out
+def test_neither_test_nor_validation_frames_reach_the_weights():
+    data, model, recipe = small(), create_model("compact"), Recipe("adamw", 1e-2, epochs=1)
+    split, changed = data.split(0), dataclasses.replace(data, frames=data.frames.clone())
+    changed.frames[split.test] = torch.nan
+    changed.frames[split.validation] *= 1j
+    first, second = (finished(copy.deepcopy(model), each, recipe) for each in (data, changed))
+    torch.testing.assert_close(first.best_weights, second.best_weights, rtol=0, atol=0)
+    assert first.history[0]["validation_loss"] != second.history[0]["validation_loss"]
 
 
-def test_the_command_names_a_bad_file(tmp_path):
-    pytest.importorskip("tqdm")
-    with pytest.raises(SystemExit, match=r"error: cannot load .*absent\.pkl"):
-        main(["train", "--data", str(tmp_path / "absent.pkl")])
-    few = write_radioml(tmp_path / "few.pkl", generate(1, snrs=[10]).subset(torch.arange(3)))
-    with pytest.raises(SystemExit, match="need 4 frames"):
-        main(["train", "--data", few])
+@pytest.mark.parametrize(("anneals", "stop"), [(False, 4), (True, 11)])
+def test_it_stops_early_and_keeps_the_best_epoch(monkeypatch, anneals, stop):
+    losses, weights = iter([3, 1, *[2] * 10]), []
+
+    def judge(model, frames, rows, labels, ranks):
+        weights.append(copy.deepcopy(model.state_dict()))
+        return labels, next(losses)
+
+    monkeypatch.setattr(training, "judge", judge)
+    recipe = Recipe("sgd", 0.1, epochs=12, patience=2, anneals=anneals)
+    trainer = finished(create_model("compact_iq"), small(1), recipe)
+    assert (len(trainer.history), trainer.best_epoch) == (stop, 2)
+    torch.testing.assert_close(trainer.best_weights, weights[1], rtol=0, atol=0)
 
 
-def test_a_missing_progress_bar_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "tqdm", None)
-    with pytest.raises(SystemExit, match="pip install tqdm"):
-        main(["train"])
+@pytest.mark.usefixtures("narrow")
+def test_resuming_within_an_epoch_repeats_dropout_and_momentum(monkeypatch):
+    monkeypatch.setattr(training, "LONGEST_STRETCH", 2)
+    data = small(2, samples=8)
+    data, recipe = (
+        dataclasses.replace(data, labels=data.labels % 3),
+        Recipe("sgd", 0.1, batch_size=7, epochs=1),
+    )
+    whole = Trainer(FAMILIES["dense_resnet"](ComplexKit()), data, data.split(0), recipe)
+    saved = [copy.deepcopy((whole.progress(), whole.best_weights)) for _ in whole.stretches()]
+    resumed = Trainer(FAMILIES["dense_resnet"](ComplexKit()), data, data.split(0), recipe)
+    resumed.resume(*saved[0])
+    assert resumed.step == 2 < resumed.steps
+    list(resumed.stretches())
+    assert resumed.history == whole.history
+    torch.testing.assert_close(resumed.best_weights, whole.best_weights, rtol=0, atol=0)
+
+
+@pytest.mark.usefixtures("narrow")
+@pytest.mark.parametrize("name", ["compact", "krzyston2020", "resnet"])
+def test_amp_is_near_full_precision_but_not_the_same(name):
+    data = small(2, samples=8)
+    data = dataclasses.replace(data, labels=data.labels % 3)
+    model = FAMILIES[name](ComplexKit()) if name in FAMILIES else create_model(name, 3, 8)
+    full, half = (
+        finished(copy.deepcopy(model), data, Recipe("sgd", 0.01, epochs=1), amp=amp).history[0]
+        for amp in (False, True)
+    )
+    assert half != full
+    for loss in ("training_loss", "validation_loss"):
+        assert half[loss] == pytest.approx(full[loss], rel=0.03)
+
+
+def test_divergence_and_too_few_frames_are_named():
+    with pytest.raises(UserError, match="diverged"):
+        finished(create_model("compact_iq"), small(1), Recipe("sgd", 1e30, epochs=5))
+    with pytest.raises(DataError, match="9 frames is too small for 5 processes"):
+        finished(create_model("compact_iq"), small(1), Recipe("sgd", 1), ranks=Ranks(0, 5))
+    with pytest.raises(DataError, match="needs 6 frames"):
+        Dataset(torch.zeros(5, 1), torch.zeros(5), torch.zeros(5), ("a",)).split(0)
+
+
+def test_faint_frames_are_drawn_less_often():
+    snr = torch.tensor([-20, 0]).repeat(500)
+    counts = (
+        Recipe("sgd", 1, faint_weight=0.25)
+        .order(snr, torch.Generator().manual_seed(0))
+        .bincount(minlength=1000)
+    )
+    assert counts.sum() == 1000
+    assert counts[0::2].sum() == pytest.approx(200, abs=30)
+    assert set(counts[1::2].tolist()) == {1, 2}
+
+
+def test_augmentation_takes_a_stretch_and_turns_it_as_a_whole():
+    ramps = torch.arange(1.0, 201).repeat(500, 1).to(torch.complex64)
+    frames = Recipe("sgd", 1, crop=0.25, rotates=True).augmented(ramps)
+    starts, phases = frames[:, :1].abs().round(), frames[:, :1].sgn()
+    torch.testing.assert_close(frames, (starts + torch.arange(50)) * phases)
+    assert (starts.min(), starts.max()) == (1, 151)
+    assert phases.mean().abs() < 0.15
+
+
+def test_the_default_epochs_of_compact_shrink_with_the_data():
+    recipe = recipe_for("compact")
+    epochs = [recipe.adapted(samples).epochs for samples in (1, recipe.budget / 7, 10**12)]
+    assert epochs == [recipe.epochs, 7, 1]
