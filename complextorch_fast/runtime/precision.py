@@ -29,6 +29,8 @@ def autocast_dtype(input: Tensor) -> torch.dtype | None:
     if not (torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)):
         return None
     dtype = torch.get_autocast_dtype(device)
+    if dtype == torch.bfloat16 and input.is_cuda and torch.cuda.get_device_capability(input.device) < (8, 0):
+        return None  # cuBLAS has no such product with float32 sums there.
     return dtype if dtype in (torch.bfloat16, torch.float16) else None
 
 

@@ -15,6 +15,7 @@ from complextorch_fast.ops.attention import formula
 from complextorch_fast.ops.attention.problem import Attention
 from complextorch_fast.ops.softmax.formula import additive
 from complextorch_fast.runtime.modes import is_traced
+from complextorch_fast.runtime.precision import autocast_dtype, without_autocast
 from complextorch_fast.runtime.views import as_complex, as_real
 
 # On a card, a row of 16-bit numbers must fill whole 16-byte words.
@@ -52,7 +53,10 @@ def attend(problem: Attention) -> Tensor:
     one_kernel = mask is not None and query.is_cuda
 
     def real_attention(query: Tensor) -> Tensor:
-        with sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION) if one_kernel else contextlib.nullcontext():
+        with (
+            sdpa_kernel(SDPBackend.EFFICIENT_ATTENTION) if one_kernel else contextlib.nullcontext(),
+            contextlib.nullcontext() if autocast_dtype(query) else without_autocast(query),
+        ):
             rows = scaled_dot_product_attention(
                 _real_rows(query, key_width), keys, values, mask, dropout_p, causal, scale=scale
             )

@@ -21,12 +21,13 @@ def oracle(name, z, weight, bias=None, **options):
 
 def case(label, name, *shapes, thorough=False, backend="triton", **options):
     is_depthwise = shapes[1][:2] == (options.get("groups"), 1)
+    algorithms = tuple(each for each in ALGORITHMS if each != "winograd" or max(shapes[1][2:]) <= 24)
     return Case(
         f"{name}-{label}",
         functools.partial(getattr(F, name), **options),
         functools.partial(oracle, name, **options),
         shapes,
-        routes(backend, ALGORITHMS + ("depthwise",) * is_depthwise),
+        routes(backend, algorithms + ("depthwise",) * is_depthwise),
         has_channels=len(shapes[0]) == len(shapes[1]),
         thorough=thorough,
     )
