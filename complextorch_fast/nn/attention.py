@@ -51,7 +51,7 @@ class RotaryEmbedding(Module):
     def forward(self, input: Tensor, offset: int = 0) -> Tensor:
         """``offset`` is the first token's position."""
         require_width(input, self.dim)
-        return F.rotary_embedding(input, self.inv_freq if self.learnable else self.base, offset)
+        return F.rotary_embedding(input, self.base if self.inv_freq is None else self.inv_freq, offset)
 
     def rotate_q_k(self, q: Tensor, k: Tensor, offset: int = 0) -> tuple[Tensor, Tensor]:
         return self(q, offset), self(k, offset)

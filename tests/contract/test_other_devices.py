@@ -4,9 +4,10 @@ from unittest import mock
 
 import pytest
 import torch
-import torch._dynamo  # Meta ops import it, which must not happen while Tensor is patched.
 
+from complextorch_fast.runtime.operator import Operator
 from complextorch_fast.runtime.precision import autocast_dtype
+from complextorch_fast.runtime.views import resolved
 from tests.contract.cases import CASES
 from tests.contract.test_contract import arranged, check, random_grad, runs_in_layouts
 from tests.rigs.routes import Route
@@ -20,6 +21,11 @@ each_torch_route = pytest.mark.parametrize(
     ("case", "route", "last"),
     runs_in_layouts(CASES, is_portable),
 )
+
+
+def through_the_body(op, args):
+    """Meta tensors would go to the op's fake rule."""
+    return op._function.apply(*(resolved(each) if torch.is_tensor(each) else each for each in args))
 
 
 def claiming(**facts):
@@ -38,7 +44,7 @@ def test_branches_for_other_devices_match_the_oracle(case, route, last):
 def test_no_stray_cpu_tensor_and_no_stall(case, route, last):
     """Meta tensors refuse to mix with others, and to give up a value, which on a card would need a sync."""
     inputs = [each.requires_grad_() for each in arranged(case, Route("meta"), last)]
-    with claiming(is_meta=False), route.taken():
+    with mock.patch.object(Operator, "_dispatch", through_the_body), route.taken():
         output = case.function(*inputs)
         grads = torch.autograd.grad(output, inputs, torch.empty_like(output), allow_unused=True)
     assert {each.device.type for each in (output, *grads) if each is not None} == {"meta"}

@@ -124,7 +124,7 @@ def _across(r: Tensor, f: Tensor, slope: Tensor, grad: Tensor) -> Tensor:
 class SmoothPolar(Polar):
     """A polar formula for which ``f(r) / r`` has reached its limit, 1, by the least tame modulus."""
 
-    def slope_at_zero(self) -> float:  # type: ignore[override]
+    def slope_at_zero(self) -> float:
         return 1.0
 
     def of_modulus(self, z: Tensor, r: Tensor, divisor: Tensor, *args: Any) -> Tensor:

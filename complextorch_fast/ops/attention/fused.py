@@ -86,8 +86,8 @@ class _TwiceDifferentiable(torch.autograd.Function):
             return grad, *(None,) * len(Attention._fields)
         *tokens, mask = ctx.saved_tensors
         *found, of_mask = formula.gradients(as_real(grad), *map(as_real, tokens), mask, *ctx.options)
-        of_mask = of_mask if ctx.needs_input_grad[4] else None
-        return None, *map(as_complex, found), of_mask, *(None,) * len(ctx.options)
+        wanted = of_mask if ctx.needs_input_grad[4] else None
+        return None, *map(as_complex, found), wanted, *(None,) * len(ctx.options)
 
 
 def _real_rows(tokens: Tensor, width: int) -> Tensor:

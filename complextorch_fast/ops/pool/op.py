@@ -50,10 +50,11 @@ def _checked_pool(input: Tensor, output_size: OutputSize, rank: int) -> Tensor:
         record("adaptive_avg_pool", "torch", None, "the input is small")
         if math.prod(sizes) == 1:
             return input.mean(tuple(range(-rank, 0)), keepdim=True).contiguous()
-        if rank < 3:  # The pairs are one more axis, which is left as it is.
-            real_pool = F.adaptive_avg_pool2d if rank == 1 else F.adaptive_avg_pool3d
-            return dense(torch.view_as_complex(real_pool(real_view(input).contiguous(), (*sizes, 2))), last)
-        return on_each_part(lambda part: F.adaptive_avg_pool3d(part, sizes), input, rank)
+        real_pool: Any = F.adaptive_avg_pool2d if rank == 1 else F.adaptive_avg_pool3d
+        if rank == 3:
+            return on_each_part(lambda part: real_pool(part, sizes), input, rank)
+        # The pairs are one more axis, which is left as it is.
+        return dense(torch.view_as_complex(real_pool(real_view(input).contiguous(), (*sizes, 2))), last)
     return _adaptive_avg_pool(input, lengths, sizes, last)
 
 
