@@ -173,7 +173,7 @@ def test_the_shared_norm_is_a_sound_op():
     checks = ("test_schema", "test_autograd_registration", "test_faketensor")
     arguments = (*leaves[:3], None, 1e-5, True, leaves[3])
     assert set(
-        torch.library.opcheck(shared_norm._shared_norm.registered, arguments, test_utils=checks).values()
+        torch.library.opcheck(shared_norm.op.shared_norm.registered, arguments, test_utils=checks).values()
     ) == {"SUCCESS"}
 
 
