@@ -77,7 +77,7 @@ def case(name: str, shape: Shape, *arguments: int, **options: Any) -> Case:
     attention = "Attention" in name
     return Case(
         name=name + (f"({', '.join(map(str, arguments))})" if arguments else ""),
-        group="channel attention" if attention else "activations and masks",
+        group="Channel attention" if attention else "Activations and masks",
         shape=shape,
         ours=functools.partial(getattr(nn, name), *arguments),
         reference=FORMULAS[name],

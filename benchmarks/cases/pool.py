@@ -31,7 +31,7 @@ def pool(
     moved = 8 * (1 + size ** len(lengths) / math.prod(lengths))
     return Case(
         name=f"{name}({size})",
-        group=f"pooling, {kind}",
+        group=f"Pooling, {kind}",
         shape=shape,
         channels_last=channels_last,
         ours=lambda: getattr(nn, name)(size),

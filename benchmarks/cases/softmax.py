@@ -36,7 +36,7 @@ def softmaxes(
     return [
         Case(
             name=f"{name}(dim={dim})",
-            group="softmax",
+            group="Softmax",
             shape=shape,
             channels_last=channels_last,
             ours=functools.partial(getattr(nn, name), dim),

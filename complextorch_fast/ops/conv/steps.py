@@ -112,9 +112,6 @@ class Result:
                 self.tensor.zero_()
         return self.tensor[self._index] if self._index else self.tensor
 
-    def region_to_add_to(self) -> Tensor:
-        return self.region() if self._overlaps else self.region().zero_()
-
     def put(self, piece: Tensor) -> None:
         """The piece may become the result itself."""
         if not (self._overlaps or self._index) and self._is_finished(piece):
