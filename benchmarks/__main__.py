@@ -18,6 +18,17 @@ from benchmarks.overhead import measure_overhead
 from benchmarks.results import Run
 
 OVERHEAD = "overhead"
+MAIN_GROUPS = (
+    "Convolution, kernels to 7, channels-last",
+    "Convolution, 1-D kernels from 31",
+    "Linear and matmul",
+    "Batch norm",
+    "Layer norm",
+    "Softmax",
+    "Attention",
+    "Activations and masks",
+    "Losses",
+)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -29,7 +40,7 @@ def parser() -> argparse.ArgumentParser:
     add("--limit", type=float, default=float("inf"), metavar="SECONDS", help="start no case after this long")
     add("--output", type=Path, default=Path("build/benchmarks"), metavar="DIR", help="default: %(default)s")
     mode = parser.add_mutually_exclusive_group().add_argument
-    mode("--short", action="store_true", help="the first case of each group, as one small table")
+    mode("--short", action="store_true", help="one case of each main group, as one small table")
     mode(
         "--quick", action="store_true", help="check the runner on each group's smallest case; no real timing"
     )
@@ -47,6 +58,8 @@ def select(cases: Sequence[Case], arguments: argparse.Namespace) -> list[Case]:
         and not (case.heavy and (arguments.quick or arguments.short))
         and any(word in f"{case.group} {case.label}".lower() for word in words)
     ]
+    if arguments.short and not arguments.filters:
+        chosen = [case for case in chosen if case.group in MAIN_GROUPS]
     if arguments.quick:
         chosen.sort(key=lambda case: sum(case.floor.forward))
     seen: Counter[str] = Counter()

@@ -72,7 +72,7 @@ def step(batch: int, device: Literal["cpu", "cuda"], precision: Precision = "ful
     operations = 8 * batch * SAMPLES * COMPLEX_WEIGHTS
     return Case(
         name="dense_resnet35_c",
-        group="modulation",
+        group="Modulation",
         shape=(batch, SAMPLES),
         ours=without_dropout,
         reference=papers_method,

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from benchmarks import tables, timing
-from benchmarks.__main__ import main
+from benchmarks.__main__ import MAIN_GROUPS, main
 from benchmarks.case import Case, Floor, Work
 from benchmarks.cases import CASES
 from benchmarks.machine import Ceilings
@@ -49,6 +49,10 @@ def row(label, ours, *baselines, variant=1e-9):
 
 def test_every_case_has_a_label_of_its_own():
     assert len({(case.group, case.label) for case in CASES}) == len(CASES)
+
+
+def test_the_short_tables_groups_exist():
+    assert set(MAIN_GROUPS) <= {case.group for case in CASES}
 
 
 def test_sides_share_parameters_and_gradient():
