@@ -38,29 +38,29 @@ class Gradient:
             slope = self._through_scale(self._sums())
         elif not self._problem.frozen:
             slope, offset = self._through_moments(self._sums())
-        for tile in reversed(self._plan.tiles):  # The last tile is still in the planes.
+        for tile in reversed(self._plan.tiles):  # The last tile is still in the scratch.
             self._write_tile(tile, slope, offset)
 
     def _write_tile(self, tile: Tile, slope: Tensor | None = None, offset: Tensor | None = None) -> None:
-        planes = self._whitener.planes(tile) if slope is None else self._whitener.centred(tile)
-        planes.assign(tile, planes.result, self._weighted(tile), self._direct, offset)
-        if slope is not None:
-            planes.add(tile, planes.result, planes.input, slope)
-        planes.store_result(tile, "grad_input")
+        scratch = self._whitener.scratch(tile) if slope is None else self._whitener.centred(tile)
+        terms = [(self._weighted(tile), self._direct)]
+        scratch.write(
+            tile, "grad_input", terms if slope is None else [*terms, (scratch.input, slope)], offset
+        )
 
     def _weighted(self, tile: Tile, for_affine: Totals | None = None) -> Tensor:
         """A tile of h; or of g, if the weight is folded in."""
-        planes = self._whitener.planes(tile)
+        scratch = self._whitener.scratch(tile)
         if tile is self._loaded:
-            return planes.weighted_grad
+            return scratch.weighted_grad
         self._loaded = tile
         if self._apart is None:
-            return planes.load(tile, planes.weighted_grad, "grad")
-        grad = planes.load(tile, planes.grad, "grad")
+            return scratch.load(tile, scratch.weighted_grad, "grad")
+        grad = scratch.load(tile, scratch.grad, "grad")
         if for_affine is not None:
-            planes.multiply(planes.assign(tile, planes.weighted_grad, planes.input, self._direct), grad)
-            for_affine.add(tile, planes.grad_and_products)
-        return planes.assign(tile, planes.weighted_grad, grad, self._apart)
+            whitened = scratch.assign(tile, scratch.weighted_grad, scratch.input, self._direct)
+            scratch.add_sums(tile, for_affine, whitened, grad, diagonal_only=False)
+        return scratch.assign(tile, scratch.weighted_grad, grad, self._apart)
 
     def _sums(self) -> Tensor:
         """``sum((u, 1)^T h)`` by cell, or if isotropic ``sum(z h)`` by part. Writes the affine gradients."""
@@ -68,9 +68,8 @@ class Gradient:
         by_cell = whitener.totals(plan.cell_table)
         by_channel = whitener.totals(plan.weight_table) if self._affine and not plan.folds else None
         for tile in plan.tiles:
-            planes = whitener.centred(tile)
-            products = planes.multiply(planes.input, self._weighted(tile, by_channel), isotropic)
-            by_cell.add(tile, products if isotropic else planes.products_and_weighted_grad)
+            scratch = whitener.centred(tile)
+            scratch.add_sums(tile, by_cell, scratch.input, self._weighted(tile, by_channel), isotropic)
             if self._problem.frozen:
                 self._write_tile(tile)
         sums = by_cell.result(plan.cell_table.shape if plan.folds else plan.groups.shape)

@@ -161,7 +161,8 @@ def _scratch_order(problem: Problem, folds: bool) -> tuple[int, ...]:
     by_position = {POSITIONS_INNERMOST: positions if folds else width * positions}
     if problem.across_samples and positions < SHORT_BATCH_RUN:
         by_position = {BATCH_INNERMOST: positions}
-    by_channel = {CHANNELS_INNERMOST: channels}
+    # Whole complex numbers, as folded maps take them in place, fill twice the vectors.
+    by_channel = {CHANNELS_INNERMOST: 2 * channels if folds and problem.last else channels}
     by_sample = {SAMPLES_INNERMOST: min(problem.samples, TRANSPOSED_LANE // (channels * positions))}
     if folds:
         runs = (by_channel | by_position if problem.last else by_position | by_channel) | by_sample

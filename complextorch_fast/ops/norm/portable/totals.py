@@ -19,6 +19,10 @@ class Totals:
         self._by_lane: dict[tuple[int, ...], Tensor] = {}
         self._result: Tensor | None = None
 
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return self._table.axes
+
     def add(self, tile: Tile, planes: Tensor) -> None:
         if tile.shape not in self._by_lane:
             lanes, *shape = tile.summed_over(self._table.axes)

@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 
 from complextorch_fast.ops.norm.algebra import identity, inverse_root, product, symmetric
+from complextorch_fast.ops.norm.portable.interleaved import Interleaved
 from complextorch_fast.ops.norm.portable.plan import Cache, Table, Tile, plan_for
-from complextorch_fast.ops.norm.portable.planes import Planes, scratch_memory
+from complextorch_fast.ops.norm.portable.planes import Planes
+from complextorch_fast.ops.norm.portable.scratch import Scratch, scratch_memory
 from complextorch_fast.ops.norm.portable.totals import Totals
 from complextorch_fast.ops.norm.problem import Problem
 from complextorch_fast.ops.norm.tape import Abandoned, Tape
@@ -28,7 +30,7 @@ class Whitener:
         self.tape, self.problem, self.dtype = tape, problem, dtype
         self.plan = plan_for(problem, Cache.of(tape.device))
         self._memory = scratch_memory(self.plan, tape.device)
-        self._planes: dict[tuple[int, ...], Planes] = {}
+        self._scratches: dict[tuple[int, ...], Scratch] = {}
         self._loaded: Tile | None = None
         self._means: Tensor | None = None
 
@@ -68,29 +70,29 @@ class Whitener:
         elif bias is not None:
             bias = self.table(bias, plan.weight_table)
         matrix = self.table(matrix, plan.cell_table)
-        for tile in reversed(plan.tiles):  # The last tile is still in the planes.
-            planes = self.centred(tile)
-            if weight is None:
-                planes.assign(tile, planes.result, planes.input, matrix, bias)
-            else:
-                whitened = planes.assign(tile, planes.spare, planes.input, matrix)
-                planes.assign(tile, planes.result, whitened, weight.transpose(0, 1), bias)
-            planes.store_result(tile, "output")
+        for tile in reversed(plan.tiles):  # The last tile is still in the scratch.
+            scratch = self.centred(tile)
+            term = scratch.input, matrix
+            if weight is not None:
+                term = scratch.assign(tile, scratch.spare, *term), weight.transpose(0, 1)
+            scratch.write(tile, "output", [term], bias)
 
-    def planes(self, tile: Tile) -> Planes:
-        if tile.shape not in self._planes:
-            self._planes[tile.shape] = Planes(self.tape, self._memory, tile.shape, self.dtype)
-        return self._planes[tile.shape]
+    def scratch(self, tile: Tile) -> Scratch:
+        if tile.shape not in self._scratches:
+            # Single precision is abandoned unless all groups are well conditioned. Where a load transposes
+            # anyway, or two whole maps follow each other, planes are faster.
+            pays = tile.strides[tile.innermost] == 1 and (self.plan.folds or self.problem.isotropic)
+            kind = Interleaved if pays and self.dtype == torch.float32 else Planes
+            self._scratches[tile.shape] = kind(self.tape, self._memory, tile.shape, self.dtype)
+        return self._scratches[tile.shape]
 
-    def centred(self, tile: Tile) -> Planes:
-        """The planes, with this tile of the input in them, less its mean."""
-        planes = self.planes(tile)
+    def centred(self, tile: Tile) -> Scratch:
+        """The scratch, with this tile of the input in it, less its mean."""
+        scratch = self.scratch(tile)
         if tile is not self._loaded:
-            planes.load(tile, planes.input, "input")
-            if self._means is not None:
-                self.tape.do(planes.input.sub_, tile.part_of(self._means))
+            scratch.load(tile, scratch.input, "input", self._means)
             self._loaded = tile
-        return planes
+        return scratch
 
     def weight(self) -> Tensor | None:
         """G as [out, in]: ready to be folded in, or else as a table."""
@@ -105,18 +107,19 @@ class Whitener:
 
     def _measure(self) -> None:
         tape, plan, size = self.tape, self.plan, self.problem.group_size
-        totals, stays = self.totals(plan.group_table), len(plan.tiles) == 1
+        totals = self.totals(plan.group_table)
         widens = tape.arguments["input"].dtype.to_real() != self.dtype
+        stays = len(plan.tiles) == 1 and self.dtype == torch.float64
         for tile in plan.tiles:
-            planes = self.planes(tile)
+            scratch = self.scratch(tile)
             if stays or widens:
-                totals.add(tile, planes.load(tile, planes.input, "input"))
+                totals.add(tile, scratch.load(tile, scratch.input, "input"))
             else:
-                totals.add_lanes(tile, planes.sums_of(tile, "input", plan.group_table.axes))
+                totals.add_lanes(tile, scratch.sums_of(tile, "input", plan.group_table.axes))
         tape(torch.div, self._by_group(totals), tape.scalar(size), out=self._mean)
         self._means = self.table(self._mean, plan.group_table)
         if stays:
-            tape.do(planes.input.sub_, tile.part_of(self._means))
+            tape.do(scratch.input.sub_, tile.part_of(self._means))
             self._loaded = tile
         floor = identity(tape.device) * self.problem.eps
         tape(torch.add, floor, self._squares(), alpha=1 / size, out=self._covariance)
@@ -132,8 +135,8 @@ class Whitener:
     def _squares(self) -> Tensor:
         totals = self.totals(self.plan.group_table)
         for tile in self.plan.tiles:
-            planes = self.centred(tile)
-            totals.add(tile, planes.multiply(planes.input, planes.input, self.problem.isotropic))
+            scratch = self.centred(tile)
+            scratch.add_sums(tile, totals, scratch.input, scratch.input, self.problem.isotropic)
         return self._by_group(totals)
 
     def _by_group(self, totals: Totals) -> Tensor:
