@@ -3,6 +3,7 @@
 from complextorch_fast.nn import checkpoints as checkpoints
 from complextorch_fast.nn import functional as functional
 from complextorch_fast.nn import init as init
+from complextorch_fast.nn import pairs as pairs
 from complextorch_fast.nn.activation import *  # noqa: F403
 from complextorch_fast.nn.aliases import *  # noqa: F403
 from complextorch_fast.nn.attention import *  # noqa: F403
