@@ -1,5 +1,6 @@
 """Activation layers. In their formulas, ``z = x + jy`` and ``r = |z|``."""
 
+import copy
 from collections.abc import Sequence
 
 import torch
@@ -65,7 +66,11 @@ class CPReLU(Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.weight = nn.Parameter(torch.full((2,), 0.25))
+        self.weight = nn.Parameter(torch.empty(2))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        nn.init.constant_(self.weight, 0.25)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.cprelu(input, self.weight)
@@ -171,6 +176,7 @@ class modReLU(Module):
 
     def __init__(self, bias: float | Sequence[float] | Tensor = -0.1, learnable: bool = False) -> None:
         super().__init__()
+        self._first_bias = bias.tolist() if isinstance(bias, Tensor) else copy.copy(bias)
         values = torch.as_tensor(bias, dtype=torch.get_default_dtype()).detach().clone()
         if values.dim() > 1:
             raise ValueError(
@@ -180,6 +186,10 @@ class modReLU(Module):
             self.bias = nn.Parameter(values)
         else:
             self.register_buffer("bias", values)
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        self.bias.copy_(torch.tensor(self._first_bias, dtype=self.bias.dtype, device=self.bias.device))
 
     def forward(self, input: Tensor) -> Tensor:
         return F.modrelu(input, self.bias)
@@ -230,7 +240,11 @@ class zAbsReLU(Module):
 
     def __init__(self, a_init: float = 0.0) -> None:
         super().__init__()
-        self.a = nn.Parameter(torch.tensor(float(a_init)))
+        self.a_init = float(a_init)
+        self.a = nn.Parameter(torch.tensor(self.a_init))
+
+    def reset_parameters(self) -> None:
+        nn.init.constant_(self.a, self.a_init)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.zabs_relu(input, self.a)

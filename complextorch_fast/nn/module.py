@@ -27,11 +27,20 @@ class Module(nn.Module):
     precision; 16-bit arithmetic comes from ``torch.autocast``.
     """
 
+    _holds_kernels = True
+    """Whether ``.to(memory_format=...)`` may take its tensors of four or five axes for images."""
+
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Any:
+        def cast(tensor: Tensor) -> Tensor:
+            if self._holds_kernels or tensor.dim() not in (4, 5):
+                return _cast_keeping_kind(fn, tensor)
+            return _cast_keeping_kind(fn, tensor[None, None])[0, 0].detach()
+
         if recurse:
-            for child in self.children():
-                child._apply(fn)
-        return super()._apply(lambda tensor: _cast_keeping_kind(fn, tensor), recurse=False)
+            for name, child in self.named_children():
+                # torch keeps a parametrized layer's own tensors in that child.
+                child._apply(cast if name == "parametrizations" else fn)
+        return super()._apply(cast, recurse=False)
 
     def _load_from_state_dict(self, state: Entries, prefix: str, metadata: Entries, *rest: Any) -> None:
         # torch hands each module a copy of the dict, and cuts its children's from that.

@@ -19,7 +19,11 @@ class Called(torch.nn.Module):
         self.layer, self.keywords = build(), keywords
 
     def forward(self, *inputs):
-        return self.layer(*inputs, **self.keywords)
+        device = inputs[0].device
+        keywords = {
+            name: each.to(device) if torch.is_tensor(each) else each for name, each in self.keywords.items()
+        }
+        return self.layer(*inputs, **keywords)
 
 
 class Evaluated(Called):

@@ -24,6 +24,8 @@ class FoldedConv(Module):
     ``weight`` is (out, in / groups, *kernel, 2, 2), ending in [out part, in part], and ``bias`` is complex.
     """
 
+    _holds_kernels = False
+
     def __init__(self, conv: Conv, norm: BatchNorm) -> None:
         super().__init__()
         if (reason := _obstacle(conv, norm)) is not None:
@@ -55,6 +57,11 @@ class FoldedConv(Module):
                 input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups
             )
         )
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if not keep_vars and prefix + "weight" in destination:  # safetensors takes no other layout.
+            destination[prefix + "weight"] = destination[prefix + "weight"].contiguous()
 
     def extra_repr(self) -> str:
         out_channels, per_group, *kernel, _, _ = self.weight.shape

@@ -17,6 +17,7 @@ class AffineNorm(Module):
 
     weight: nn.Parameter | None
     bias: nn.Parameter | None
+    _holds_kernels = False
 
     def __init__(
         self,
