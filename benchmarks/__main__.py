@@ -65,7 +65,7 @@ def select(cases: Sequence[Case], arguments: argparse.Namespace) -> list[Case]:
     seen: Counter[str] = Counter()
     turns = []
     for case in chosen:
-        turns.append((seen[case.group], case))
+        turns.append((seen[case.group] + len(chosen) * case.slow_to_build, case))
         seen[case.group] += 1
     turns.sort(key=lambda pair: pair[0])
     return [case for turn, case in turns if turn == 0 or not (arguments.quick or arguments.short)]

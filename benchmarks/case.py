@@ -57,6 +57,8 @@ class Case:
     heavy: bool = False
     """Too slow for ``--short`` and ``--quick``, and to compile as a baseline."""
     only_on: Literal["cpu", "cuda"] | None = None
+    slow_to_build: bool = False
+    """It runs last, and never under ``--short`` or ``--quick``."""
 
     @property
     def label(self) -> str:

@@ -16,8 +16,7 @@ from complextorch_fast.ops.attention import custom, masks
 from complextorch_fast.ops.attention.problem import Softmax
 from complextorch_fast.ops.attention.rotary import require_width, schedule
 from complextorch_fast.runtime.checks import require_tensor
-from complextorch_fast.runtime.precision import as_dtype
-from complextorch_fast.runtime.views import by_parts
+from complextorch_fast.runtime.views import reshaped, swapped
 
 __all__ = ["HolographicAttention", "MultiheadAttention", "RotaryEmbedding", "ScaledDotProductAttention"]
 
@@ -47,6 +46,11 @@ class RotaryEmbedding(Module):
         self.dim, self.base, self.learnable = dim, base, learnable
         real = complex_dtype(dtype).to_real()
         self.inv_freq = nn.Parameter(schedule(base, dim, device).to(real)) if learnable else None
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        if self.inv_freq is not None:
+            self.inv_freq.copy_(schedule(self.base, self.dim, self.inv_freq.device))
 
     def forward(self, input: Tensor, offset: int = 0) -> Tensor:
         """``offset`` is the first token's position."""
@@ -99,7 +103,7 @@ class ScaledDotProductAttention(nn.Module):
         kind = "real" if self.softmax_on == "real" else _KINDS.get(type(self.softmax))
         scale, conjugate = 1 / self.temperature, self.conjugate_keys
         if isinstance(scale, Tensor):  # A learned temperature.
-            q, scale = by_parts(torch.mul, q, scale), 1.0
+            q, scale = q * scale, 1.0
         if kind is None:
             return custom.attention_with(
                 self.softmax, self.dropout, q, k, v, mask, is_causal, scale, conjugate
@@ -130,11 +134,15 @@ class HolographicAttention(Module):
     ) -> None:
         super().__init__()
         self.temperature = _checked_temperature(temperature)
+        self.alpha_init = alpha_init
         self.eps = eps
         self.dropout = nn.Dropout(attn_dropout)
         self.alpha = nn.Parameter(
             torch.tensor(alpha_init, device=device, dtype=complex_dtype(dtype).to_real())
         )
+
+    def reset_parameters(self) -> None:
+        nn.init.constant_(self.alpha, self.alpha_init)
 
     def forward(
         self,
@@ -220,16 +228,22 @@ class MultiheadAttention(Module):
         if unbatched:
             q, k, v = q[None], k[None], v[None]
         queries, keys, values = (
-            projection(each).unflatten(2, (self.n_heads, -1)).transpose(1, 2)
-            for projection, each in ((self.w_q, q), (self.w_k, k), (self.w_v, v))
+            swapped(reshaped(projection(each), (*each.shape[:2], self.n_heads, width)), 1, 2)
+            for projection, each, width in (
+                (self.w_q, q, self.d_k),
+                (self.w_k, k, self.d_k),
+                (self.w_v, v, self.d_v),
+            )
         )
         if self.rotary is not None:
             queries, keys = self.rotary.rotate_q_k(queries, keys)
         if attn_mask is not None:
             attn_mask = self._per_head(masks.inverted("attn_mask", attn_mask, q.device), q.shape[0])
         heads = self.attention(queries, keys, values, attn_mask, key_padding_mask, is_causal)
-        update = self.dropout(self.fc(heads.transpose(1, 2).flatten(2)))
-        output = self.layer_norm(update, as_dtype(q, update.dtype))
+        update = self.dropout(
+            self.fc(reshaped(swapped(heads, 1, 2), (*q.shape[:2], self.n_heads * self.d_v)))
+        )
+        output = self.layer_norm(update, q.to(update.dtype))
         return output[0] if unbatched else output
 
     def _check(self, q: Tensor, k: Tensor, v: Tensor) -> None:

@@ -18,7 +18,6 @@ from complextorch_fast.nn.module import Module
 from complextorch_fast.ops.activation.masks import apply_mask
 from complextorch_fast.runtime.checks import require_complex
 from complextorch_fast.runtime.modes import takes_formulas
-from complextorch_fast.runtime.views import by_parts
 
 __all__ = [
     "EfficientChannelAttention1d",
@@ -68,8 +67,7 @@ class _ChannelAttention(Module):
 
 def _means(input: Tensor) -> Tensor:
     # The gradient of a sum is a view, where that of a mean fills a tensor of the input's size.
-    sums = input.sum(tuple(range(2, input.dim())))
-    return by_parts(torch.mul, sums, 1 / max(math.prod(input.shape[2:]), 1))
+    return input.sum(tuple(range(2, input.dim()))) * (1 / max(math.prod(input.shape[2:]), 1))
 
 
 def _per_channel(values: Tensor, input: Tensor) -> Tensor:

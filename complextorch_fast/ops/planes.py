@@ -97,7 +97,7 @@ def _(input: Complex) -> tuple[Tensor, Tensor]:
     return _plane(input), _plane(input)
 
 
-_parts.formula(lambda input: input.unbind(-1))
+_parts.formula(lambda input: tuple(part.clone() for part in input.unbind(-1)))
 
 
 @_parts.gradient(differentiable=2)

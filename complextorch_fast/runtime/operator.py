@@ -35,20 +35,27 @@ from typing import Annotated, Any, Generic, ParamSpec, TypeVar
 import torch
 from torch import Tensor
 from torch._library.autograd import Info, make_autograd_impl
+from torch._subclasses.functional_tensor import FunctionalTensor
 
 from complextorch_fast.runtime.modes import is_traced, is_transformed, takes_formulas
 from complextorch_fast.runtime.paths import AUTO, forced
 from complextorch_fast.runtime.precision import without_autocast
-from complextorch_fast.runtime.views import as_complex, as_real, complex_view, real_view, resolved
-
-NAMESPACE = "complextorch_fast"
+from complextorch_fast.runtime.views import (
+    NAMESPACE,
+    as_complex,
+    as_real,
+    complex_view,
+    library,
+    real_view,
+    resolved,
+)
 
 Complex = Annotated[Tensor, "complex"]
 Gradients = dict[str, Tensor | None]
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_library = torch.library.Library(NAMESPACE, "FRAGMENT")
+_DEVICES = (torch.DispatchKey.CPU, torch.DispatchKey.CUDA)
 _PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
 # As from ``is_grads_batched=True``. The dispatcher loops over it.
 _is_batch_of_gradients = torch._C._functorch.is_legacy_batchedtensor
@@ -83,20 +90,22 @@ class Operator(Generic[P, R]):
         self._differentiable = len(outputs)
         self._gradient: Callable[..., Gradients] | None = None
         self._formula: Callable[..., Any] = self._no_formula
+        self._compiles_formula: Callable[..., bool] = lambda *args: False
         self._function = self._eager_function()
 
-        _library.define(self.name + _schema(body), tags=(torch.Tag.pt2_compliant_tag,))
+        library.define(self.name + _schema(body), tags=(torch.Tag.pt2_compliant_tag,))
         self.registered = getattr(getattr(torch.ops, NAMESPACE), self.name).default
         self._by_gradient = make_autograd_impl(
             self.registered, Info(self._backward_on_real_views, self._save)
         )
-        _library.impl(self.name, self._on_real_views(self._run), "CompositeExplicitAutograd")
-        _library.impl(self.name, self._autograd_kernel, "Autograd", with_keyset=True)
-        _library.impl(self.name, self._formula_on_real_views, "FuncTorchBatchedDecomposition")
+        self._kernel = self._on_real_views(self._run)
+        library.impl(self.name, self._kernel, "CompositeExplicitAutograd")
+        library.impl(self.name, self._autograd_kernel, "Autograd", with_keyset=True)
+        library.impl(self.name, self._formula_on_real_views, "FuncTorchBatchedDecomposition")
 
     def fake(self, rule: Callable[..., R]) -> None:
         """Register the rule that gives the outputs' shapes, dtypes and strides without computing them."""
-        torch.library.register_fake(self.registered, self._on_real_views(rule), lib=_library)
+        torch.library.register_fake(self.registered, self._on_real_views(rule), lib=library)
 
     def gradient(
         self, keep: Sequence[str | int] = (), differentiable: int = 1
@@ -115,6 +124,10 @@ class Operator(Generic[P, R]):
     def formula(self, rule: Callable[..., Any]) -> None:
         """Register the op in differentiable torch ops. Complex arguments and outputs are (..., 2) pairs."""
         self._formula = rule
+
+    def compiles_formula(self, rule: Callable[..., bool]) -> None:
+        """Register when, given the formula's arguments, a compiler does better with it than with the op."""
+        self._compiles_formula = rule
 
     def __call__(self, *args: P.args, **keywords: P.kwargs) -> R:
         if keywords:
@@ -149,9 +162,15 @@ class Operator(Generic[P, R]):
 
     def _autograd_kernel(self, keyset: torch.DispatchKeySet, *args: Any) -> Any:
         """torch's own would drop tangents silently."""
-        has_gradient = self._gradient is not None
-        if takes_formulas() or (not has_gradient and torch.is_grad_enabled() and _any_requires_grad(args)):
+        if takes_formulas() or (isinstance(args[0], FunctionalTensor) and self._compiles_formula(*args)):
             return self._formula_on_real_views(*args)
+        if torch.is_grad_enabled():
+            if self._gradient is None and _any_requires_grad(args):
+                return self._formula_on_real_views(*args)
+        elif (keyset & torch._C._after_autograd_keyset).highestPriorityTypeId() in _DEVICES:
+            # As from compiled code, which this spares a second dispatch and the tracking of every view.
+            with torch._C._AutoDispatchBelowADInplaceOrView():
+                return self._kernel(*args)
         return self._by_gradient(keyset, *args)
 
     def _by_formula(self, args: Sequence[Any]) -> Any:

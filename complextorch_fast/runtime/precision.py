@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from complextorch_fast.runtime.checks import require_device, require_tensor
-from complextorch_fast.runtime.modes import is_onnx_export
 
 Precision = Literal["full", "tf32", "bf16", "fp16"]
 Product = Literal["matmul", "conv"]
@@ -68,19 +67,9 @@ def promote(
             raise RuntimeError(
                 f"{names[0]} is {input.dtype}, but {names[1]} is {weight.dtype}: cast one of them"
             )
-        input = as_dtype(input, dtype)
+        input = input.to(dtype)
     if weight.dtype != dtype:
-        weight = as_dtype(weight, dtype)
+        weight = weight.to(dtype)
     if bias is not None and bias.is_floating_point() and (bias.dtype in _DOUBLE) == (dtype in _DOUBLE):
-        bias = as_dtype(bias, dtype)
+        bias = bias.to(dtype)
     return input, weight, bias
-
-
-def as_dtype(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    """``tensor.to(dtype)`` for a complex dtype, which ONNX cannot cast to."""
-    if tensor.dtype == dtype:
-        return tensor
-    if not is_onnx_export():
-        return tensor.to(dtype)
-    parts = (tensor.real, tensor.imag) if tensor.is_complex() else (tensor, torch.zeros_like(tensor))
-    return torch.complex(*(part.to(dtype.to_real()) for part in parts))

@@ -2,12 +2,15 @@
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import complextorch_fast as ctf
 from complextorch_fast.runtime import layout
 from complextorch_fast.runtime.operator import Complex, Operator
+from complextorch_fast.runtime.views import as_complex, as_real
 from tests.contract.test_contract import RegisteredCalls
 
 
@@ -84,3 +87,23 @@ def test_channels_last_at_every_rank(shape):
         True,
         False,
     ]
+
+
+@given(
+    st.lists(st.integers(1, 3), max_size=4).flatmap(
+        lambda shape: st.tuples(st.just(shape), st.permutations(range(len(shape))))
+    )
+)
+def test_traced_views_copy_nothing_in_any_order_of_axes(arrangement):
+    shape, order = arrangement
+    z = torch.randn(shape, dtype=torch.complex64).permute(order).requires_grad_()
+    with RegisteredCalls():
+        pairs = as_real(z)
+        back = as_complex(pairs)
+    assert torch.equal(pairs, torch.view_as_real(z))
+    assert torch.equal(back, z)
+    grad = torch.randn_like(pairs)
+    assert (back.data_ptr(), torch.autograd.grad(pairs, z, grad)[0].data_ptr()) == (
+        z.data_ptr(),
+        grad.data_ptr(),
+    )

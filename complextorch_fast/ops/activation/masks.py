@@ -9,7 +9,6 @@ from complextorch_fast.ops.shortcuts import is_tiny, tame_divisor
 from complextorch_fast.runtime.checks import require_complex
 from complextorch_fast.runtime.layout import is_channels_last
 from complextorch_fast.runtime.operator import may_be_skipped
-from complextorch_fast.runtime.precision import as_dtype
 from complextorch_fast.runtime.views import as_real, by_parts
 
 # Up to this many elements, the temporaries of plain torch ops cost less than the template's calls.
@@ -62,5 +61,5 @@ def _extremes(input: Tensor, dim: int | None) -> tuple[Tensor, Tensor]:
 def apply_mask(input: Tensor, mask: Tensor) -> Tensor:
     """``input * mask``, for a real or complex mask of the input's rank, with one pass for both gradients."""
     if mask.shape == input.shape or (may_be_skipped() and input.numel() <= LARGEST_PLAIN_PRODUCT):
-        return input * mask if mask.is_complex() else by_parts(torch.mul, input, mask)
-    return activation(input, as_real(as_dtype(mask, input.dtype)).movedim(-1, 0), "scale", ())
+        return input * mask
+    return activation(input, as_real(mask.to(input.dtype)).movedim(-1, 0), "scale", ())

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from complextorch_fast.ops.formulas import precise
+from complextorch_fast.runtime.modes import is_traced
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator, may_be_skipped
 from complextorch_fast.runtime.paths import record
-from complextorch_fast.runtime.views import as_complex, as_real
+from complextorch_fast.runtime.views import complex_view, real_view
 
 aten = torch.ops.aten
 # Past this the tanh form of GELU has slope 0 or 1, and torch's formula for the slope can overflow.
@@ -39,10 +40,24 @@ def _split(
     op.fake(lambda input, *_: torch.empty_like(input))
     op.formula(formula)
 
+    def backward(grad: Complex, kept: Complex, a: float, b: float) -> Complex:
+        return complex_view(gradient(real_view(grad), real_view(kept), a, b))
+
+    def in_layout_of_kept(grad: Complex, kept: Complex, a: float, b: float) -> Complex:
+        result, wanted = backward(grad, kept, a, b), torch.empty_like(kept, device="meta")
+        return result if result.stride() == wanted.stride() else torch.empty_like(kept).copy_(result)
+
+    in_layout_of_kept.__name__ = f"{name}_backward"
+    # Inductor's own code for this is slower, and would save a mask as well.
+    traced_backward = Operator(in_layout_of_kept)
+    traced_backward.fake(lambda grad, kept, *_: torch.empty_like(kept))
+    traced_backward.formula(gradient)
+
     @op.gradient(keep=(0 if from_output else "input",))
     def _(call: Call, grad: Tensor) -> Gradients:
         kept = call.outputs[0] if from_output else call.input
-        return {"input": as_complex(gradient(as_real(grad), as_real(kept), call.a, call.b))}
+        run: Callable[..., Tensor] = traced_backward if is_traced() else backward
+        return {"input": run(grad, kept, call.a, call.b)}
 
     return op
 

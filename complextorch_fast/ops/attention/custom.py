@@ -13,7 +13,7 @@ from complextorch_fast.ops.matmul import matmul
 from complextorch_fast.ops.planes import angle, phasor
 from complextorch_fast.ops.shortcuts import is_tiny
 from complextorch_fast.ops.softmax.formula import masked_softmax
-from complextorch_fast.runtime.precision import as_dtype, real_dtype, without_autocast
+from complextorch_fast.runtime.precision import real_dtype, without_autocast
 from complextorch_fast.runtime.views import as_real, by_parts
 
 
@@ -30,14 +30,14 @@ def attention_with(
 ) -> Tensor:
     """``dropout(softmax(scale * query @ key^H)) @ value``, for a softmax over the last axis."""
     query, key, value, mask = _checked_with_causal(query, key, value, attn_mask, is_causal)
-    scores = matmul(by_parts(torch.mul, query, scale), key.mH if conjugate_keys else key.mT)
+    scores = matmul(query * scale, key.mH if conjugate_keys else key.mT)
     if mask is None:
         weights = softmax(scores)
     else:
         scores = by_parts(Tensor.expand, scores, torch.broadcast_shapes(scores.shape, mask.shape))
         takes_mask = "mask" in inspect.signature(softmax.forward).parameters
         weights = softmax(scores, mask=mask) if takes_mask else _over_visible(softmax, scores, mask)
-    return matmul(dropout(as_dtype(weights, value.dtype)), value)
+    return matmul(dropout(weights.to(value.dtype)), value)
 
 
 def holographic_attention(

@@ -60,7 +60,7 @@ def scaled_dot_product_attention(
     if scale is None:
         scale = 1 / math.sqrt(max(query.shape[-1], 1))
     elif not 0 < scale < math.inf:
-        query, scale = by_parts(torch.mul, query, scale), 1.0
+        query, scale = query * scale, 1.0
     if not conjugate_keys:
         key = key.conj()
     if not (query.numel() and key.numel() and value.numel()):
@@ -118,7 +118,8 @@ def _attend(problem: Attention) -> Tensor:
         return dense.attend(problem)
     inputs = problem[:3] if mask is None else (*problem[:3], mask)
     training = torch.is_grad_enabled() and any(each.requires_grad for each in inputs)
-    return attention(*problem, autocast_dtype(query), training)[0]
+    # What training keeps depends on the lengths, to which an exported graph must not be tied.
+    return attention(*problem, autocast_dtype(query), training and not torch.compiler.is_exporting())[0]
 
 
 def _is_small(problem: Attention) -> bool:

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from complextorch_fast.runtime.checks import require_device, require_tensor
 from complextorch_fast.runtime.operator import may_be_skipped
-from complextorch_fast.runtime.precision import as_dtype
 
 LARGEST_KEPT_TABLE = 2**19
 
@@ -36,7 +35,7 @@ def rotary_embedding(input: Tensor, frequencies: Tensor | float = 10000.0, offse
         return input * _kept_rotors(frequencies, width, offset, length, dtype)
     else:
         frequencies = schedule(frequencies, width, input.device)
-    return as_dtype(input, dtype) * _rotors(frequencies, offset, length, dtype)
+    return input.to(dtype) * _rotors(frequencies, offset, length, dtype)
 
 
 def require_width(input: Tensor, width: int) -> None:

@@ -11,7 +11,6 @@ from complextorch_fast.ops.conv.vendor import complex_channels, convolve, real_c
 from complextorch_fast.runtime import layout
 from complextorch_fast.runtime.checks import per_axis
 from complextorch_fast.runtime.modes import takes_formulas
-from complextorch_fast.runtime.precision import as_dtype
 from complextorch_fast.runtime.views import as_complex, as_real, resolved
 
 
@@ -31,7 +30,7 @@ def widely_linear_conv(
     sizes = [
         per_axis(*each, rank) for each in (("stride", stride), ("padding", padding), ("dilation", dilation))
     ]
-    input = as_dtype(input, torch.complex128 if weight.dtype == torch.float64 else torch.complex64)
+    input = input.to(torch.complex128 if weight.dtype == torch.float64 else torch.complex64)
     if takes_formulas():
         real_bias = None if bias is None else as_real(bias)
         return as_complex(

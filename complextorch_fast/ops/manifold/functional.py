@@ -11,6 +11,7 @@ from complextorch_fast.ops.planes import angle
 from complextorch_fast.ops.shortcuts import is_tiny
 from complextorch_fast.runtime.checks import per_axis, require, require_complex, require_tensor
 from complextorch_fast.runtime.layout import dense, is_channels_last
+from complextorch_fast.runtime.modes import is_onnx_export
 from complextorch_fast.runtime.precision import real_dtype, without_autocast
 
 Size = int | Sequence[int]
@@ -120,6 +121,8 @@ def _conv(input: Tensor, weight: Tensor, stride: tuple[int, ...], padding: tuple
         # Neither TF32 nor 16 bits would keep the layer equivariant.
         with without_autocast(plane):
             geometry = (stride, padding, ones, False, (0,) * len(stride), 1)
+            if is_onnx_export():
+                return torch.convolution(plane, shares, None, *geometry)
             return torch._convolution(plane, shares, None, *geometry, False, True, True, allow_tf32=False)
 
     z = points(input)

@@ -11,7 +11,7 @@ from complextorch_fast.runtime import paths
 from complextorch_fast.runtime.checks import require, require_tensor
 from complextorch_fast.runtime.operator import may_be_skipped
 from complextorch_fast.runtime.precision import autocast_dtype, promote
-from complextorch_fast.runtime.views import by_parts
+from complextorch_fast.runtime.views import by_parts, reshaped, transposed
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -26,8 +26,8 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if _is_left_to_torch(input, input.numel() * outputs, half):
         return torch.nn.functional.linear(input, weight, bias)
     if input.dim() == 2:
-        return multiply(input, weight.T, bias, half)
-    return multiply(_as_rows(input), weight.T, bias, half).view(*input.shape[:-1], outputs)
+        return multiply(input, transposed(weight), bias, half)
+    return reshaped(multiply(_as_rows(input), transposed(weight), bias, half), (*input.shape[:-1], outputs))
 
 
 def matmul(input: Tensor, other: Tensor) -> Tensor:
@@ -99,7 +99,7 @@ def _with_axis(tensor: Tensor, axis: int) -> Tensor:
 
 
 def _as_rows(tensor: Tensor) -> Tensor:
-    return tensor.reshape(math.prod(tensor.shape[:-1]), tensor.shape[-1])
+    return reshaped(tensor, (math.prod(tensor.shape[:-1]), tensor.shape[-1]))
 
 
 def _batched(input: Tensor, other: Tensor, half: torch.dtype | None) -> Tensor:

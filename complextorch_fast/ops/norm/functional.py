@@ -15,7 +15,7 @@ from complextorch_fast.ops.norm.op import add_norm, norm, norm_moments
 from complextorch_fast.ops.norm.ranks import merged_moments
 from complextorch_fast.runtime.checks import require, require_complex
 from complextorch_fast.runtime.layout import is_channels_last
-from complextorch_fast.runtime.modes import takes_formulas
+from complextorch_fast.runtime.modes import is_traced, takes_formulas
 from complextorch_fast.runtime.precision import real_dtype
 
 
@@ -184,7 +184,10 @@ def _per_sample(
     tracked: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """The output, and the moments if ``tracked``."""
-    last = kind in ("group", "instance") and is_channels_last(input)
+    spatial = kind in ("group", "instance")
+    last = spatial and is_channels_last(input)
+    # Untracked, what the op keeps would depend on the spatial size, and tie a graph to it.
+    tracked = tracked or (spatial and is_traced())
     return norm(input, kind, size, eps, last, None, False, tracked, weight, bias, None, "")[:2]
 
 

@@ -51,7 +51,7 @@ def norm(
     residual: Complex | None,
     ranks: str,
 ) -> tuple[Complex, Tensor, Tensor, Tensor]:
-    """The output, the moments if ``tracked``, the whitening if it is worth keeping, and the CReLU's gates."""
+    """The output, the moments if ``tracked``, the whitening if so or if worth keeping, and the gates."""
     problem, path = Problem.of(input, kind, size, eps, last), _path(kind, input)
     output, moments, whitening, gates = outputs = _outputs(problem, input, crelu, tracked)
     if input.numel():
@@ -221,7 +221,9 @@ def _outputs(
     return (
         layout.empty(input, input.shape, problem.last),
         input.new_empty((3, 2, groups if tracked else 0), dtype=torch.float64),
-        input.new_empty((6, groups if groups and problem.keeps_whitening else 0), dtype=torch.float64),
+        input.new_empty(
+            (6, groups if groups and (tracked or problem.keeps_whitening) else 0), dtype=torch.float64
+        ),
         input.new_empty(byte_count(input.numel()) if crelu else 0, dtype=torch.uint8),
     )
 

@@ -13,6 +13,7 @@ from complextorch_fast.ops.pool import tiles
 from complextorch_fast.ops.shortcuts import is_tiny
 from complextorch_fast.runtime.checks import per_axis
 from complextorch_fast.runtime.layout import dense
+from complextorch_fast.runtime.modes import surely
 from complextorch_fast.runtime.views import real_view
 
 Size = int | Sequence[int]
@@ -74,7 +75,9 @@ def _avg_pool(
         pairs = real_pool(real_view(input).contiguous(), *window, ceil_mode, count_include_pad, divisor)
         return dense(torch.view_as_complex(pairs), has_channels_last(input, rank))
     tiled = kernel == stride and not any(padding) and tiles.suits(input, kernel)
-    if tiled and not any(length % side for length, side in zip(input.shape[-rank:], kernel, strict=True)):
+    if tiled and all(
+        surely(length % side == 0) for length, side in zip(input.shape[-rank:], kernel, strict=True)
+    ):
         return tiles.tile_sums(input, kernel, 1 / (divisor or math.prod(kernel)))
 
     def pool(values: Tensor) -> Tensor:

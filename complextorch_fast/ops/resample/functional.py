@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from complextorch_fast.ops.images import on_both_parts, on_each_part, require_spatial
 from complextorch_fast.ops.pool import tiles
 from complextorch_fast.runtime.checks import require_complex
+from complextorch_fast.runtime.modes import is_traced, surely
 
 _ANY_RANK = ("nearest", "nearest-exact", "area")
 MODES = {1: (*_ANY_RANK, "linear"), 2: (*_ANY_RANK, "bilinear", "bicubic"), 3: (*_ANY_RANK, "trilinear")}
@@ -35,7 +36,7 @@ def interpolate(
             f"exactly one of size and scale_factor must be given, but got {size} and {scale_factor}"
         )
     if mode in _ANY_RANK and align_corners is None and not recompute_scale_factor:
-        ratios = factors or [new / old for new, old in zip(sizes, input.shape[2:], strict=True)]
+        ratios = factors or [_ratio(new, old) for new, old in zip(sizes, input.shape[2:], strict=True)]
         tile = [int(ratio) for ratio in ratios]
         if tile == list(ratios) and tiles.suits(input, tile):
             return tiles.tile_repeats(input, tile, 1.0)
@@ -54,6 +55,13 @@ def interpolate(
     if mode == "bicubic":  # Nor for this mode.
         return on_each_part(resample, input, rank)
     return on_both_parts(resample, resample_channels_last, input, rank)
+
+
+def _ratio(new: int, old: int) -> float:
+    """In a traced call, 0 unless it is whole whatever the sizes turn out to be."""
+    if not is_traced():
+        return new / old
+    return max(side * surely(new == side * old) for side in range(1, tiles.LONGEST_SIDE + 1))
 
 
 def _per_axis(name: str, value: Any, rank: int) -> Any:
