@@ -40,6 +40,7 @@ def norm(
     bias: Tensor | None,
     residual: Tensor | None,
     ranks: str,
+    *_: object,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     _require_one_rank(ranks)
     problem = _problem(input, kind, size, eps, last)

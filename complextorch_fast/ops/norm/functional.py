@@ -75,7 +75,9 @@ def general_batch_norm(
         if running_mean is None or running_var is None:
             raise RuntimeError("running_mean and running_var must be given outside training")
         frozen = torch.cat([running_var, running_mean.unsqueeze(0)]).detach().double()
-        return norm(input, "frozen", 0, eps, last, frozen, crelu, False, weight, bias, residual, "")[0], count
+        return norm(input, "frozen", 0, eps, last, frozen, crelu, False, weight, bias, residual, "", True)[
+            0
+        ], count
 
     merged, name = None, ""
     if ranks is not None:
@@ -85,7 +87,7 @@ def general_batch_norm(
         raise ValueError(f"training needs more than 1 value per channel, but input is {tuple(input.shape)}")
     tracked = running_mean is not None and merged is None
     output, measured, _, _ = norm(
-        input, "batch", 0, eps, last, merged, crelu, tracked, weight, bias, residual, name
+        input, "batch", 0, eps, last, merged, crelu, tracked, weight, bias, residual, name, True
     )
     if running_mean is not None and running_var is not None and count and input.shape[1]:
         _track(running_mean, running_var, measured if merged is None else merged, momentum)
@@ -186,9 +188,9 @@ def _per_sample(
     """The output, and the moments if ``tracked``."""
     spatial = kind in ("group", "instance")
     last = spatial and is_channels_last(input)
-    # Untracked, what the op keeps would depend on the spatial size, and tie a graph to it.
-    tracked = tracked or (spatial and is_traced())
-    return norm(input, kind, size, eps, last, None, False, tracked, weight, bias, None, "")[:2]
+    # Or else what the op keeps would depend on the spatial size, and tie a graph to it.
+    keep = spatial and is_traced()
+    return norm(input, kind, size, eps, last, None, False, tracked, weight, bias, None, "", keep)[:2]
 
 
 def _track(running_mean: Tensor, running_var: Tensor, moments: Tensor, momentum: float) -> None:

@@ -50,10 +50,11 @@ def norm(
     bias: Tensor | None,
     residual: Complex | None,
     ranks: str,
+    keep: bool,
 ) -> tuple[Complex, Tensor, Tensor, Tensor]:
-    """The output, the moments if ``tracked``, the whitening if so or if worth keeping, and the gates."""
+    """The output, the moments if ``tracked``, the whitening if worth it or ``keep``, and the gates."""
     problem, path = Problem.of(input, kind, size, eps, last), _path(kind, input)
-    output, moments, whitening, gates = outputs = _outputs(problem, input, crelu, tracked)
+    output, moments, whitening, gates = outputs = _outputs(problem, input, crelu, tracked, keep)
     if input.numel():
         job = Forward(
             layout.dense(input, problem.last),
@@ -80,9 +81,9 @@ def _(
     given: Tensor | None,
     crelu: bool,
     tracked: bool,
-    *_: Any,
+    *rest: Any,
 ) -> tuple[Complex, Tensor, Tensor, Tensor]:
-    return _outputs(Problem.of(input, kind, size, eps, last), input, crelu, tracked)
+    return _outputs(Problem.of(input, kind, size, eps, last), input, crelu, tracked, rest[-1])
 
 
 @norm.gradient(keep=("input", "weight", "bias", 2, 3))
@@ -215,14 +216,14 @@ def _path(kind: str, input: Tensor) -> ModuleType:
 
 
 def _outputs(
-    problem: Problem, input: Tensor, crelu: bool, tracked: bool
+    problem: Problem, input: Tensor, crelu: bool, tracked: bool, keep: bool = False
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     groups = problem.group_count if input.numel() else 0
     return (
         layout.empty(input, input.shape, problem.last),
         input.new_empty((3, 2, groups if tracked else 0), dtype=torch.float64),
         input.new_empty(
-            (6, groups if groups and (tracked or problem.keeps_whitening) else 0), dtype=torch.float64
+            (6, groups if groups and (keep or problem.keeps_whitening) else 0), dtype=torch.float64
         ),
         input.new_empty(byte_count(input.numel()) if crelu else 0, dtype=torch.uint8),
     )
