@@ -201,3 +201,14 @@ def test_a_hessian_is_the_same_by_every_method():
     assert_close(torch.func.jacfwd(torch.func.jacfwd(loss))(pairs), expected)
     with ctf.force("torch"):
         assert_close(torch.autograd.functional.hessian(loss, pairs, vectorize=True), expected)
+
+
+def test_moments_from_other_ranks_are_never_taken_for_constants():
+    given = torch.eye(3, 2, dtype=torch.float64)[..., None]
+
+    def synchronised(pairs):
+        options = (False, given, False, False, None, None, None, "a group", True)
+        return torch.ops.complextorch_fast.norm(pairs, "batch", 0, 1e-5, *options)[0].sum()
+
+    with pytest.raises(NotImplementedError, match="synchronised across processes"):
+        torch.func.grad(synchronised)(torch.randn(4, 1, 2))
