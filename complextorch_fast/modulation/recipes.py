@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 WARM_UP = 0.3
+FINISH_FROM, FINISHING_CROP = 0.875, 0.75
 SHORTEST_CROP = 32
 FAINT_BELOW_DB = -6
 
@@ -24,7 +25,7 @@ class Recipe:
     patience: int = 5
     """It stops after this many epochs with no better validation loss."""
     anneals: bool = False
-    """The rate rises from 0 and falls back. Most is gained late, so only the last quarter tries patience."""
+    """The rate rises from 0 and falls back. Most is gained late, so patience counts only in the finish."""
     crop: float = 1
     """Each step takes a random stretch of each frame, with this share of its length."""
     rotates: bool = False
@@ -51,6 +52,12 @@ class Recipe:
             model.parameters(), self.learning_rate, weight_decay=self.weight_decay, foreach=True
         )
 
+    def at(self, done: float) -> "Recipe":
+        """Short crops of clear frames teach the most for their cost; the finish is on frames as they come."""
+        if done < FINISH_FROM:
+            return self
+        return replace(self, crop=max(self.crop, FINISHING_CROP), faint_weight=1)
+
     def rate_at(self, done: float) -> float:
         """The learning rate when this share of the steps is done."""
         if not self.anneals:
@@ -59,7 +66,7 @@ class Recipe:
         return self.learning_rate * math.sin(math.pi / 2 * height) ** 2
 
     def gives_up(self, epoch: int, best_epoch: int) -> bool:
-        start = 0.75 * self.epochs if self.anneals else 0
+        start = FINISH_FROM * self.epochs if self.anneals else 0
         return epoch - max(best_epoch, start) >= self.patience
 
     def order(self, snr: Tensor, random: torch.Generator) -> Tensor:
@@ -88,9 +95,9 @@ COMPACT = Recipe(
     1e-2,
     weight_decay=0.1,
     batch_size=128,
-    epochs=200,
-    budget=1.3e8,
-    patience=20,
+    epochs=160,
+    budget=1.1e8,
+    patience=10,
     anneals=True,
     crop=0.25,
     faint_weight=0.3,

@@ -101,12 +101,12 @@ class Trainer:
 
     def _batches(self, epoch: int) -> tuple[Tensor, ...]:
         random = torch.Generator().manual_seed(self._seed_for(epoch, 0, 0))
-        rows = self._split.training
-        return rows[self._recipe.order(self._data.snr[rows], random)].tensor_split(self.steps_per_epoch)
+        rows, recipe = self._split.training, self._recipe.at(epoch / self._recipe.epochs)
+        return rows[recipe.order(self._data.snr[rows], random)].tensor_split(self.steps_per_epoch)
 
     def _take_step(self, batch: Tensor) -> Tensor:
-        rows = self._ranks.share(batch)
-        frames = self._recipe.augmented(self._data.frames[rows]).to(self._device, non_blocking=True)
+        rows, done = self._ranks.share(batch), (self.step + 0.5) / self.steps
+        frames = self._recipe.at(done).augmented(self._data.frames[rows]).to(self._device, non_blocking=True)
         labels = self._data.labels[rows].to(self._device, non_blocking=True)
         with torch.autocast(self._device.type, torch.bfloat16, enabled=self._amp):
             logits = self._parallel(frames)
@@ -117,7 +117,7 @@ class Trainer:
         self._optimizer.zero_grad()
         loss.backward()
         for group in self._optimizer.param_groups:
-            group["lr"] = self._recipe.rate_at((self.step + 0.5) / self.steps)
+            group["lr"] = self._recipe.rate_at(done)
         self._optimizer.step()
         self.step += 1
         return loss.detach()

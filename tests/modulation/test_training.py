@@ -83,16 +83,16 @@ def test_neither_test_nor_validation_frames_reach_the_weights():
     assert first.history[0]["validation_loss"] != second.history[0]["validation_loss"]
 
 
-@pytest.mark.parametrize(("anneals", "stop"), [(False, 4), (True, 11)])
+@pytest.mark.parametrize(("anneals", "stop"), [(False, 4), (True, 23)])
 def test_it_stops_early_and_keeps_the_best_epoch(monkeypatch, anneals, stop):
-    losses, weights = iter([3, 1, *[2] * 10]), []
+    losses, weights = iter([3, 1, *[2] * 22]), []
 
     def judge(model, frames, rows, labels, ranks):
         weights.append(copy.deepcopy(model.state_dict()))
         return labels, next(losses)
 
     monkeypatch.setattr(training, "judge", judge)
-    recipe = Recipe("sgd", 0.1, epochs=12, patience=2, anneals=anneals)
+    recipe = Recipe("sgd", 0.1, epochs=24, patience=2, anneals=anneals)
     trainer = finished(create_model("compact_iq"), small(1), recipe)
     assert (len(trainer.history), trainer.best_epoch) == (stop, 2)
     torch.testing.assert_close(trainer.best_weights, weights[1], rtol=0, atol=0)
@@ -159,6 +159,13 @@ def test_augmentation_takes_a_stretch_and_turns_it_as_a_whole():
     torch.testing.assert_close(frames, (starts + torch.arange(50)) * phases)
     assert (starts.min(), starts.max()) == (1, 151)
     assert phases.mean().abs() < 0.15
+
+
+def test_compact_finishes_on_longer_stretches():
+    data, model, lengths = small(1, samples=128), create_model("compact_iq"), []
+    model.register_forward_pre_hook(lambda _, inputs: lengths.append(inputs[0].shape[1]))
+    finished(model, data, recipe_for("compact").adapted(1, epochs=8))
+    assert (lengths[0::2], lengths[1::2]) == ([32] * 7 + [96], [128] * 8)
 
 
 def test_the_default_epochs_of_compact_shrink_with_the_data():
