@@ -55,7 +55,6 @@ def select(cases: Sequence[Case], arguments: argparse.Namespace) -> list[Case]:
         case
         for case in cases
         if case.runs_on(arguments.device)
-        and not (case.heavy and (arguments.quick or arguments.short))
         and any(word in f"{case.group} {case.label}".lower() for word in words)
     ]
     if arguments.short and not arguments.filters:
@@ -65,7 +64,7 @@ def select(cases: Sequence[Case], arguments: argparse.Namespace) -> list[Case]:
     seen: Counter[str] = Counter()
     turns = []
     for case in chosen:
-        turns.append((seen[case.group] + len(chosen) * case.slow_to_build, case))
+        turns.append((seen[case.group] + len(chosen) * case.heavy, case))
         seen[case.group] += 1
     turns.sort(key=lambda pair: pair[0])
     return [case for turn, case in turns if turn == 0 or not (arguments.quick or arguments.short)]

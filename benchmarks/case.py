@@ -55,10 +55,8 @@ class Case:
     optimizes: bool = False
     """Whether a step ends with Adam's update."""
     heavy: bool = False
-    """Too slow for ``--short`` and ``--quick``, and to compile as a baseline."""
+    """It runs last, never under ``--short`` or ``--quick``, and has no compiled baseline."""
     only_on: Literal["cpu", "cuda"] | None = None
-    slow_to_build: bool = False
-    """It runs last, and never under ``--short`` or ``--quick``."""
 
     @property
     def label(self) -> str:

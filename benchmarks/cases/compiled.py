@@ -36,7 +36,7 @@ def compiled(name: str, network: Network, shape: Shape, **options: Any) -> Case:
         reference=lambda layer, z: with_plain_layers(layer.network, z),
         baselines={"eager": plain(lambda layer, z: layer.network(z))},
         floor=streaming(shape, 0, 0),
-        slow_to_build=True,
+        heavy=True,
         **options,
     )
 
