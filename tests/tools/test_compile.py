@@ -12,9 +12,14 @@ from torch.testing import assert_close
 import complextorch_fast as ctf
 from complextorch_fast import nn
 from tests.tools.layers import LAYERS
-from tests.tools.networks import NETWORKS, UNet, input_of, step, trained
+from tests.tools.networks import NETWORKS, Signals, UNet, input_of, step, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore:Torchinductor does not support code generation for complex")
+IS_OLD = torch.__version__ < "2.13"
+pools_any_length = pytest.mark.xfail(
+    IS_OLD, reason="torch 2.11's own pooling ties a graph to a length's parity"
+)
+ANY_SHAPE = [pytest.param(each, marks=[pools_any_length] * (each is Signals)) for each in NETWORKS]
 
 
 @pytest.fixture(autouse=True)
@@ -22,7 +27,7 @@ def nothing_compiled_yet():
     torch.compiler.reset()
 
 
-@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize("network", ANY_SHAPE)
 def test_one_dynamic_graph_trains_on_every_shape(network):
     model = network().double()
     twin, compiled = copy.deepcopy(model), torch.compile(model, fullgraph=True, backend="aot_eager")
@@ -78,11 +83,10 @@ def test_a_graph_passes_real_views_from_op_to_op():
     z = ctf.channels_last(torch.randn(3, 2, 5, dtype=torch.complex64))
     step(model, z, torch.compile(model, fullgraph=True, backend=aot_autograd(fw_compiler=record)))
     forward, backward = graphs
-    assert (forward.count("aten.view_as_complex.default"), backward.count("aten.view_as_real.default")) == (
-        1,
-        1,
-    )
     assert "aten.clone.default" not in forward + backward
+    if not IS_OLD:  # torch 2.11 leaves in the views that undo each other, which copy nothing.
+        assert forward.count("aten.view_as_complex.default") == 1
+        assert backward.count("aten.view_as_real.default") == 1
 
 
 @pytest.mark.parametrize("view", [torch.conj, ctf.channels_last])
@@ -117,7 +121,7 @@ def test_per_sample_gradients_compile():
     assert_close(torch.compile(gradients, fullgraph=True, backend="aot_eager")(z), gradients(z))
 
 
-@pytest.mark.parametrize("network", NETWORKS)
+@pytest.mark.parametrize("network", ANY_SHAPE)
 def test_an_exported_network_is_saved_and_takes_any_shape(network, tmp_path):
     model = trained(network)
     z, length = input_of(model), Dim("length", min=4, max=4096)
@@ -139,6 +143,7 @@ class Resized(torch.nn.Module):
         return nn.functional.interpolate(pooled, z.shape[2:])
 
 
+@pools_any_length
 def test_no_choice_of_method_ties_a_graph_to_its_sizes():
     shapes = [{0: Dim("batch", max=99), 2: Dim("height", min=4, max=99), 3: Dim("width", min=4, max=99)}]
     example, z = (torch.randn(shape, dtype=torch.complex64) for shape in ((4, 2, 6, 8), (3, 2, 7, 51)))

@@ -121,7 +121,7 @@ def _conv(input: Tensor, weight: Tensor, stride: tuple[int, ...], padding: tuple
         # Neither TF32 nor 16 bits would keep the layer equivariant.
         with without_autocast(plane):
             geometry = (stride, padding, ones, False, (0,) * len(stride), 1)
-            if is_onnx_export():
+            if is_onnx_export() or not plane.is_cuda:
                 return torch.convolution(plane, shares, None, *geometry)
             return torch._convolution(plane, shares, None, *geometry, False, True, True, allow_tf32=False)
 
