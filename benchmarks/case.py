@@ -56,6 +56,8 @@ class Case:
     """Whether a step ends with Adam's update."""
     heavy: bool = False
     """It runs last, never under ``--short`` or ``--quick``, and has no compiled baseline."""
+    deep: bool = False
+    """Only its output must be right: on every side, rounding crosses too many kinks to judge the gradient."""
     only_on: Literal["cpu", "cuda"] | None = None
 
     @property

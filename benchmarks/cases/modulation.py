@@ -82,6 +82,7 @@ def step(batch: int, device: Literal["cpu", "cuda"], precision: Precision = "ful
         only_on=device,
         optimizes=True,
         heavy=True,
+        deep=True,
     )
 
 

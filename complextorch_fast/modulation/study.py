@@ -68,7 +68,7 @@ def compare(
         "data": data.source,
         "synthetic": data.synthetic,
         "seeds": list(seeds),
-        "device": device_name(device) + (f", {torch.get_num_threads()} threads" if frames.is_cpu else ""),
+        "device": device_name(device) + (f", threads: {torch.get_num_threads()}" if frames.is_cpu else ""),
         "timed_batch": len(frames),
         **summarised(results, seconds_per_frame(trained, frames)),
     }
