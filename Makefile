@@ -1,4 +1,4 @@
-# make run    set up, print a short speed table, and train a classifier in a new folder under runs/ (DATA=file.pkl for a RadioML file)
+# make run    set up, print a short speed table, and train a classifier into runs/ (DATA=file for a RadioML file)
 # make test   set up, then run lint, types and tests
 
 PYTHON ?= python3
