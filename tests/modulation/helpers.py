@@ -1,4 +1,5 @@
 import pickle
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -42,4 +43,6 @@ def write_hdf5(path, data, **changes):
 def run(*arguments):
     for package in ("tqdm", "matplotlib"):
         pytest.importorskip(package)
-    main(list(map(str, arguments)))
+    # The tests compare runs bit for bit, which a GPU does not promise.
+    with mock.patch.object(torch.cuda, "is_available", lambda: False):
+        main(list(map(str, arguments)))
