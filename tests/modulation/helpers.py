@@ -44,5 +44,5 @@ def run(*arguments):
     for package in ("tqdm", "matplotlib"):
         pytest.importorskip(package)
     # The tests compare runs bit for bit, which a GPU does not promise.
-    with mock.patch.object(torch.cuda, "is_available", lambda: False):
+    with mock.patch.object(torch.cuda, "is_available", return_value=False):
         main(list(map(str, arguments)))
