@@ -72,6 +72,7 @@ def test_a_layer_is_captured_whole(case):
     assert_close(layer.state_dict(), twin.state_dict())
 
 
+@pytest.mark.xfail(IS_OLD, reason="torch 2.11 leaves in the views that undo each other, and their copies")
 def test_a_graph_passes_real_views_from_op_to_op():
     graphs = []
 
@@ -84,9 +85,8 @@ def test_a_graph_passes_real_views_from_op_to_op():
     step(model, z, torch.compile(model, fullgraph=True, backend=aot_autograd(fw_compiler=record)))
     forward, backward = graphs
     assert "aten.clone.default" not in forward + backward
-    if not IS_OLD:  # torch 2.11 leaves in the views that undo each other, which copy nothing.
-        assert forward.count("aten.view_as_complex.default") == 1
-        assert backward.count("aten.view_as_real.default") == 1
+    assert forward.count("aten.view_as_complex.default") == 1
+    assert backward.count("aten.view_as_real.default") == 1
 
 
 @pytest.mark.parametrize("view", [torch.conj, ctf.channels_last])
