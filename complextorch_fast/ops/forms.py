@@ -1,9 +1,12 @@
 """Complex products out of real ones: the real block form, and Gauss's three products."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
+
+from complextorch_fast.runtime import cpu
+from complextorch_fast.runtime.paths import AUTO, forced
 
 Parts = tuple[Tensor, Tensor]
 
@@ -32,3 +35,10 @@ def gauss(
 def widened(tensor: Tensor) -> Tensor:
     """A real result in at least single precision."""
     return tensor.float() if tensor.element_size() < 4 else tensor
+
+
+def emulated(half: torch.dtype | None, *operands: Tensor) -> tuple[torch.dtype | None, Sequence[Tensor]]:
+    """The type to multiply in, and the operands. A CPU without ``half`` only rounds to it."""
+    if half is None or not operands[0].is_cpu or cpu.multiplies_in(half) or forced.get() != AUTO:
+        return half, operands
+    return None, [torch.view_as_complex(torch.view_as_real(each).to(half).float()) for each in operands]

@@ -23,3 +23,14 @@ def blas_is_narrow() -> bool:
 
 def prefers_onednn(input: Tensor) -> bool:
     return has_onednn(input) and blas_is_narrow()
+
+
+@functools.cache
+def multiplies_in(half: torch.dtype) -> bool:
+    """Whether oneDNN has kernels for this 16-bit type here. torch's others are up to 30 times slower."""
+    if not torch.backends.mkldnn.is_available():
+        return False
+    onednn = torch.ops.mkldnn
+    return (
+        onednn._is_mkldnn_bf16_supported() if half == torch.bfloat16 else onednn._is_mkldnn_fp16_supported()
+    )

@@ -1,10 +1,13 @@
 """Each precision mode computes in the precision that it names, and follows torch's switches."""
 
+from unittest import mock
+
 import pytest
 import torch
 
 from benchmarks.accuracy import PRODUCTS, errors, operands
 from complextorch_fast.nn import functional as F
+from complextorch_fast.runtime import cpu
 from tests.rigs.compare import relative_error
 from tests.rigs.routes import KERNEL_DEVICE, Route
 
@@ -30,6 +33,18 @@ def test_full_precision_is_within_four_times_torchs_error(route, product):
 def test_autocast_rounds_to_its_dtype(route, product, dtype, unit):
     with torch.autocast(route.device, dtype):
         assert unit / 2 < errors_on(route, product).whole < 4 * unit
+
+
+@each_product
+@pytest.mark.parametrize("has_16_bits", [False, True])
+def test_autocast_rounds_alike_on_any_cpu(product, has_16_bits):
+    with (
+        torch.autocast("cpu", torch.bfloat16),
+        mock.patch.object(cpu, "multiplies_in", return_value=has_16_bits),
+    ):
+        whole, small_imaginary = errors_on(Route(), product)
+    assert 2**-10 < whole < 2**-7
+    assert small_imaginary < 2**-7
 
 
 @each_product

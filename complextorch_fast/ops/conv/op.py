@@ -10,6 +10,7 @@ from complextorch_fast.ops.conv import formula
 from complextorch_fast.ops.conv.choice import chooser
 from complextorch_fast.ops.conv.geometry import Geometry
 from complextorch_fast.ops.conv.problem import Conv, Wanted
+from complextorch_fast.ops.forms import emulated
 from complextorch_fast.ops.formulas import pullback
 from complextorch_fast.runtime import layout
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
@@ -35,6 +36,7 @@ def conv(
         return output.zero_() if bias is None else output.copy_(bias.view(-1, *[1] * len(stride)))
     x_size, y_size = (output_size, input.shape[2:]) if transposed else (input.shape[2:], output_size)
     geometry = _geometry(len(input), weight, x_size, y_size, stride, padding, dilation, groups)
+    half, (input, weight) = emulated(half, input, weight)
     x, y = (None, input) if transposed else (input, None)
     wanted = Wanted(x=transposed, y=not transposed)
     results = chooser.run(Conv(geometry, x, y, weight, bias, wanted, layout.is_channels_last(input), half))
@@ -91,6 +93,7 @@ def _conv_backward(
     if input.numel() == 0 or grad.numel() == 0:
         grad_input, grad_weight = _empty_gradients(grad, input, weight, for_input, for_weight)
         return grad_input.zero_(), grad_weight.zero_()
+    half, (grad, input, weight) = emulated(half, grad, input, weight)
     x, y = (grad, input) if transposed else (input, grad)
     geometry = _geometry(len(input), weight, x.shape[2:], y.shape[2:], stride, padding, dilation, groups)
     wanted = Wanted(x=for_input and not transposed, y=for_input and transposed, weight=for_weight)

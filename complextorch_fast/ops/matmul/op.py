@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from complextorch_fast.ops.forms import emulated
 from complextorch_fast.ops.formulas import conjugate, times_j
 from complextorch_fast.ops.matmul.choice import chooser
 from complextorch_fast.ops.matmul.problem import Matmul, is_row_major
@@ -42,6 +43,7 @@ def _matmul(
     if input.numel() == 0 or other.numel() == 0:
         output = input.new_zeros(*input.shape[:-1], other.shape[-1])
         return output if bias is None else output.add_(bias)
+    half, (input, other) = emulated(half, input, other)
     (product,) = chooser.run(Matmul(_conj_if(conj_input, input), _conj_if(conj_other, other), bias, half))
     assert product is not None
     return product
