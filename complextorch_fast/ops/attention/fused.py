@@ -12,15 +12,18 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import pad, scaled_dot_product_attention
 
 from complextorch_fast.ops.attention import formula
+from complextorch_fast.ops.attention.masks import with_causal
 from complextorch_fast.ops.attention.problem import Attention
 from complextorch_fast.ops.softmax.formula import additive
-from complextorch_fast.runtime.modes import is_traced
+from complextorch_fast.runtime.modes import is_traced, surely
 from complextorch_fast.runtime.precision import autocast_dtype, without_autocast
 from complextorch_fast.runtime.views import as_complex, as_real
 
 # On a card, a row of 16-bit numbers must fill whole 16-byte words.
 _ALIGNMENT = 4
 _LARGEST_GRID = 65535
+# torch takes a mask or ``is_causal``, never both. Joined, they are L x S, and may grow to this.
+LARGEST_JOINED_MASK = 2**24
 
 
 def declines(problem: Attention) -> str | None:
@@ -28,6 +31,10 @@ def declines(problem: Attention) -> str | None:
     query, mask = problem.query, problem.mask
     if mask is not None and mask.shape[3] < problem.key.shape[2] and mask.shape[2] > 1:
         return "torch's fused attention would fill in this mask for every key"
+    if mask is not None and problem.causal and mask.shape[2] == 1:
+        joined = mask.shape[0] * mask.shape[1] * query.shape[2] * problem.key.shape[2]
+        if not surely(joined <= LARGEST_JOINED_MASK):
+            return "torch's fused attention would need this mask filled in for every query"
     if query.is_cpu:
         if problem.dropout_p or (mask is not None and mask.requires_grad):
             return "torch's fused attention has no dropout and no mask gradient on the CPU"
@@ -48,8 +55,10 @@ def attend(problem: Attention) -> Tensor:
         key_width = value_width = max(key_width, value_width)
     keys, values = _real_rows(key, key_width), _real_rows(value, value_width)
     if mask is not None:
+        if causal:
+            mask, causal = with_causal(mask, query.shape[2], key.shape[2], query.device), False
         mask = additive(mask, keys.dtype).expand(-1, -1, -1, key.shape[2]).contiguous()
-    # Of a card's kernels, only this one takes a mask with ``is_causal`` and gives 0 for a fully masked row.
+    # Of a card's kernels, only this one takes a mask and gives 0 for a fully masked row.
     one_kernel = mask is not None and query.is_cuda
 
     def real_attention(query: Tensor) -> Tensor:

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.profiler import profile
 
+from complextorch_fast import PathError
 from complextorch_fast.nn import functional as F
 from complextorch_fast.ops.attention import chunked, tiling
 from complextorch_fast.runtime import cpu
@@ -16,6 +17,7 @@ from tests.rigs.compare import by_oracle, poisoned_memory
 from tests.rigs.routes import Route
 
 BLOCK = Route(algorithm="block")
+NATIVE = Route(algorithm="native")
 NEVER = 2**60
 PRODUCTS = {
     "batched": {"GROUP_WORK": NEVER, "ALONE_WORK": NEVER},
@@ -81,25 +83,34 @@ def test_one_gradient_alone(softmax, wanted):
     torch.testing.assert_close(*(torch.autograd.grad(each.imag.sum(), leaf) for each in outputs))
 
 
-def peak_bytes(route, length, **options):
+def peak_bytes(route, length, padded=True, **options):
     inputs = tokens((1, 1, length, 4), (1, 1, length, 4), (1, 1, length, 6))
     padding = (torch.arange(length) < length - 3).expand(1, 1, length, length)
     # A tile grows up to a fixed size, which is lowered so that these lengths are past it.
     with mock.patch.object(tiling, "CPU_TILE", 2**16), profile(profile_memory=True) as recording:
-        attend(route, inputs, attn_mask=padding, is_causal=True, **options)
+        attend(route, inputs, attn_mask=padding if padded else None, **options)
     events = [each for each in recording.profiler.kineto_results.events() if each.name() == "[memory]"]
     changes = [each.nbytes() for each in sorted(events, key=lambda each: each.start_ns())]
     return torch.tensor(changes).cumsum(0).max().item()
 
 
 @pytest.mark.parametrize(
-    ("softmax", "route", "p"),
+    ("softmax", "route", "options"),
     [
-        *((each, Route(), p) for each in SOFTMAXES for p in (0.0, 0.1)),
-        *((each, Route(algorithm="native"), 0.0) for each in ("split", "real")),
+        *((each, Route(), {"dropout_p": p, "is_causal": True}) for each in SOFTMAXES for p in (0.0, 0.1)),
+        *(
+            (each, NATIVE, {"is_causal": causal, "padded": not causal})
+            for each in ("split", "real")
+            for causal in (False, True)
+        ),
     ],
     ids=str,
 )
-def test_training_memory_is_linear_in_length(softmax, route, p):
-    short, long = (peak_bytes(route, length, softmax=softmax, dropout_p=p) for length in (1024, 2048))
+def test_training_memory_is_linear_in_length(softmax, route, options):
+    short, long = (peak_bytes(route, length, softmax=softmax, **options) for length in (1024, 2048))
     assert 0 < long < 2.2 * short
+
+
+def test_fused_attention_declines_a_long_causal_call_with_padding():
+    with pytest.raises(PathError, match="for every query"):
+        peak_bytes(NATIVE, 5000, is_causal=True)
