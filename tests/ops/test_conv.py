@@ -13,9 +13,11 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import complextorch_fast as ctf
+from benchmarks.memory import peak_bytes
 from complextorch_fast import nn
 from complextorch_fast.nn import functional as F
-from complextorch_fast.ops.conv import steps
+from complextorch_fast.ops.conv import costs, steps, winograd
+from complextorch_fast.runtime import workspace
 from tests.contract.cases.conv import ALGORITHMS, oracle
 from tests.rigs.compare import assert_matches_oracle, by_oracle, differentiate, poisoned_memory
 from tests.rigs.routes import KERNEL_DEVICE, Route
@@ -254,8 +256,6 @@ def test_wrong_device_and_types_are_named():
 
 @pytest.mark.parametrize("algorithm", ["fft", "winograd", "unfold"])
 def test_long_signal_needs_less_memory_than_torch(algorithm):
-    from benchmarks.memory import peak_bytes
-
     input, weight = randn(1, 2, 2**18).requires_grad_(), randn(2, 2, 9).requires_grad_()
 
     def peak(function):
@@ -266,3 +266,16 @@ def test_long_signal_needs_less_memory_than_torch(algorithm):
     grad = randn(1, 2, 2**18 - 8)
     with ctf.force(algorithm=algorithm):
         assert peak(F.conv1d) <= peak(torch.nn.functional.conv1d)
+
+
+def test_wide_winograd_never_holds_two_spectra_of_the_weight():
+    input, weight = randn(2, 384, 128).requires_grad_(), randn(384, 384, 3).requires_grad_()
+
+    def peak(function):
+        output = function(input, weight)
+        return peak_bytes(lambda: torch.autograd.grad(output, (input, weight), output), input.device)
+
+    with ctf.force(algorithm="winograd"), mock.patch.object(workspace, "MOST_BYTES_PER_NAME", 2**21):
+        spectrum = weight.nbytes // 3 * costs.WINOGRAD_TILES[1]
+        with mock.patch.object(winograd, "winograd_lengths", return_value=costs.WINOGRAD_TILES[1:2]):
+            assert spectrum < peak(F.conv1d) < 2 * spectrum

@@ -69,8 +69,9 @@ class Steps(abc.ABC):
         samples, slices = self.piece_size()
         overlaps = wanted.x and slices < whole.y_size[0]
         result = Result(weight, whole.x_shape if wanted.x else whole.y_shape, last, overlaps)
-        total = None
-        for geometry, x_index, y_index in pieces(whole, samples, slices):
+        total = gradient = None
+        parts = list(pieces(whole, samples, slices))
+        for number, (geometry, x_index, y_index) in enumerate(parts, 1):
             packed_x = packed_y = None
             if x is not None and (wanted.y or wanted.weight):
                 packed_x = self.pack_x(x[x_index] if x_index else x, geometry)
@@ -78,6 +79,8 @@ class Steps(abc.ABC):
                 packed_y = self.pack_y(y[y_index] if y_index else y, geometry)
             if wanted.weight:
                 total = self.add_weight(total, packed_x, packed_y, geometry)
+                if number == len(parts):  # The total can be large, so it goes before the last product.
+                    gradient, total = self.finish_weight(total).contiguous(), None
             if wanted.x:
                 del packed_x
                 self.make_x(packed_y, geometry, result.at(x_index))
@@ -88,7 +91,6 @@ class Steps(abc.ABC):
         signal = result.tensor
         if signal is not None and bias is not None and not self.adds_bias:
             signal.movedim(1, -1).add_(bias)
-        gradient = None if total is None else self.finish_weight(total).contiguous()
         return signal if wanted.x else None, signal if wanted.y else None, gradient
 
 
