@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 
-from complextorch_fast.runtime.modes import is_onnx_export, is_traced, is_transformed, surely
+from complextorch_fast.runtime.modes import is_onnx_export, is_traced, is_transformed, surely, takes_formulas
 
 NAMESPACE = "complextorch_fast"
 library = torch.library.Library(NAMESPACE, "FRAGMENT")
@@ -20,6 +20,12 @@ library = torch.library.Library(NAMESPACE, "FRAGMENT")
 def resolved(tensor: Tensor) -> Tensor:
     """The same values with no lazy conjugate or negative flag, which ``contiguous()`` would keep."""
     return tensor.resolve_conj().resolve_neg()
+
+
+def conjugated(tensor: Tensor) -> Tensor:
+    """The conjugate of an argument. ``conj()`` would give it a lazy gradient, which optimizers refuse."""
+    # Negating resolves the flag, in both directions. ``conj_physical`` has no rule for ``vmap``.
+    return tensor.conj() if takes_formulas() else tensor.neg().conj().neg()
 
 
 def as_real(tensor: Tensor) -> Tensor:

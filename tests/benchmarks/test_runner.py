@@ -8,7 +8,7 @@ from torch import nn
 from benchmarks import tables, timing
 from benchmarks.__main__ import MAIN_GROUPS, main
 from benchmarks.case import Case, Floor, Work
-from benchmarks.cases import CASES
+from benchmarks.cases import CASES, steps
 from benchmarks.machine import Ceilings
 from benchmarks.measure import WrongResultError, measure
 from benchmarks.memory import peak_bytes
@@ -53,6 +53,15 @@ def test_every_case_has_a_label_of_its_own():
 
 def test_the_short_tables_groups_exist():
     assert set(MAIN_GROUPS) <= {case.group for case in CASES}
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"), [("Radio", (2, 1, 16)), ("U-Net", (2, 1, 64, 64)), ("Transformer", (1, 4, 128))]
+)
+def test_whole_steps_run_and_agree_with_complextorch(name, shape):
+    case = next(each for each in steps.CASES if each.name.startswith(name))
+    found = measure(dataclasses.replace(case, shape=shape), TINY, 0)
+    assert found.baselines["complextorch"].error < 1e-2
 
 
 def test_sides_share_parameters_and_gradient():

@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 
+import complextorch_fast as ctf
 from tests.contract.test_contract import every_other
 from tests.nn.rule_cases import CASES
 from tests.rigs.compare import relative_error
@@ -139,6 +140,13 @@ def takes_views(subject):
             assert relative_error(value, expected[name].cpu()) < 1e-4, name
 
 
+def gives_gradients_that_optimizers_take(subject):
+    """Adam takes real views, which a lazily conjugated gradient has none of."""
+    for route in (subject.route.taken(), ctf.force("torch")):
+        with route:
+            assert not any(each.is_conj() for each in subject.run(subject.inputs).values())
+
+
 def refuses_wrong_input(subject):
     case, layer = subject.case, subject.layer
     first, *rest = subject.inputs
@@ -165,6 +173,7 @@ RULES = {
     takes_one_unbatched_sample: lambda case: case.unbatched,
     takes_an_empty_batch: lambda case: True,
     takes_views: lambda case: True,
+    gives_gradients_that_optimizers_take: lambda case: True,
     refuses_wrong_input: lambda case: True,
 }
 

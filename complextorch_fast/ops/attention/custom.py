@@ -14,7 +14,7 @@ from complextorch_fast.ops.planes import angle, phasor
 from complextorch_fast.ops.shortcuts import is_tiny
 from complextorch_fast.ops.softmax.formula import masked_softmax
 from complextorch_fast.runtime.precision import real_dtype, without_autocast
-from complextorch_fast.runtime.views import as_real, by_parts
+from complextorch_fast.runtime.views import as_real, by_parts, conjugated
 
 
 def attention_with(
@@ -30,7 +30,7 @@ def attention_with(
 ) -> Tensor:
     """``dropout(softmax(scale * query @ key^H)) @ value``, for a softmax over the last axis."""
     query, key, value, mask = _checked_with_causal(query, key, value, attn_mask, is_causal)
-    scores = matmul(query * scale, key.mH if conjugate_keys else key.mT)
+    scores = matmul(query * scale, (conjugated(key) if conjugate_keys else key).mT)
     if mask is None:
         weights = softmax(scores)
     else:
@@ -58,7 +58,7 @@ def holographic_attention(
     rows, columns = queries.flatten(-2), keys.flatten(-2)
     with without_autocast(rows):
         if tame:
-            modulus, cos, sin = phasor(query @ key.mH)
+            modulus, cos, sin = phasor(query @ conjugated(key).mT)
         else:
             modulus, cos, sin = polar_form(paired(rows @ columns.mT, rows @ times_j(keys).flatten(-2).mT))
     gain = scale / (_norms(rows) * _norms(columns).mT + eps)

@@ -14,7 +14,7 @@ from complextorch_fast.runtime.modes import takes_formulas
 from complextorch_fast.runtime.operator import may_be_skipped
 from complextorch_fast.runtime.paths import PathError, forced, record
 from complextorch_fast.runtime.precision import autocast_dtype, promote, real_dtype
-from complextorch_fast.runtime.views import by_parts
+from complextorch_fast.runtime.views import by_parts, conjugated
 
 SOFTMAXES = get_args(Softmax)
 # Up to this many scores, the number of calls decides the time.
@@ -62,10 +62,10 @@ def scaled_dot_product_attention(
     elif not 0 < scale < math.inf:
         query, scale = query * scale, 1.0
     if not conjugate_keys:
-        key = key.conj()
+        key = conjugated(key)
     if not (query.numel() and key.numel() and value.numel()):
         if query.shape[-1] or 0 in (*leading, query.shape[-2], *value.shape[-2:]):
-            return query @ key.mH @ value
+            return query @ conjugated(key).mT @ value
         query, key = (torch.nn.functional.pad(each, (0, 1)) for each in (query, key))
 
     if attn_mask is not None:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 
 from complextorch_fast.ops.conv.geometry import Geometry, Sizes
 from complextorch_fast.ops.conv.rates import BACKWARD, FORWARD, NARROW_BLAS
+from complextorch_fast.ops.conv.vendor import is_slow_on_one_sample
 from complextorch_fast.runtime.cpu import blas_is_narrow
 
 Counts = tuple[float, ...]
@@ -90,9 +91,7 @@ def _off_fast_paths(g: Geometry, parts: int) -> float:
         cost += 0.5 * g.unfolded + 300 * g.groups * g.batch
     if g.kernel[-1] > 14:
         cost += 0.8 * g.unfolded
-    # torch keeps one small sample from oneDNN, and in 3-D it leaves the width out of that size.
-    is_small = parts * g.x_channels * math.prod(g.x_size[:2]) <= 20480
-    if g.batch == 1 == g.groups and g.rank > 1 and min(g.kernel[-2:]) <= 3 and is_small:
+    if g.batch == 1 and is_slow_on_one_sample(g, parts):
         cost += 3.7 * g.unfolded + 0.065 * parts * g.products
     return cost
 

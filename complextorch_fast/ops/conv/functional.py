@@ -12,7 +12,7 @@ from complextorch_fast.runtime import layout, paths
 from complextorch_fast.runtime.checks import per_axis, require
 from complextorch_fast.runtime.operator import may_be_skipped
 from complextorch_fast.runtime.precision import autocast_dtype, promote
-from complextorch_fast.runtime.views import by_parts
+from complextorch_fast.runtime.views import by_parts, conjugated
 
 Size = int | Sequence[int]
 
@@ -110,7 +110,7 @@ def _convolve(
         paths.record("conv", "torch", "unfold", "small enough for torch's own autograd to be the cheapest")
         return small.convolve(input, weight, bias, size, stride, padding, dilation, groups, transposed)
     # The op's transpose is the adjoint, which conjugates the weight, and torch's layer does not.
-    weight = weight.conj() if transposed else weight
+    weight = conjugated(weight) if transposed else weight
     return conv(input, weight, bias, size, stride, padding, dilation, groups, transposed, half)
 
 

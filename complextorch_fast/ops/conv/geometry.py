@@ -109,6 +109,11 @@ class Piece(NamedTuple):
     y_index: tuple[slice, ...]
 
 
+def even_share(count: int, most: int) -> int:
+    """The size, at most ``most``, of the fewest like runs that cover ``count``."""
+    return math.ceil(count / math.ceil(count / most))
+
+
 def pieces(whole: Geometry, samples: int, slices: int) -> Iterator[Piece]:
     """Cut the batch into runs of ``samples``, and y's first spatial axis into runs of ``slices``.
 
@@ -117,7 +122,7 @@ def pieces(whole: Geometry, samples: int, slices: int) -> Iterator[Piece]:
     if samples >= whole.batch and slices >= whole.y_size[0]:
         yield Piece(whole, (), ())
         return
-    samples = math.ceil(whole.batch / math.ceil(whole.batch / samples))
+    samples = even_share(whole.batch, samples)
     for first in range(0, whole.batch, samples):
         batch = (slice(first, first + samples), slice(None))
         part = whole._replace(batch=min(samples, whole.batch - first))

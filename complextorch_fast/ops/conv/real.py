@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from complextorch_fast.ops import forms
-from complextorch_fast.ops.conv.geometry import Geometry
+from complextorch_fast.ops.conv.geometry import Geometry, even_share
 from complextorch_fast.ops.conv.problem import Conv
 from complextorch_fast.ops.conv.steps import Result, Steps, fitting
 from complextorch_fast.ops.conv.vendor import (
@@ -17,6 +17,7 @@ from complextorch_fast.ops.conv.vendor import (
     convolve,
     convolve_transposed,
     correlate,
+    is_slow_on_one_sample,
     is_too_deep_for_channels_last,
     real_channels,
 )
@@ -39,6 +40,8 @@ class _OnRealConvolutions(Steps):
         per_sample = max(math.prod(g.x_shape[1:]), math.prod(g.y_shape[1:]))
         # oneDNN reorders the weight for every piece.
         samples = fitting(max(self.budget, 8 * g.weights), per_sample) if self.weight.is_cpu else g.batch
+        while samples < g.batch and is_slow_on_one_sample(g, 1) and _leaves_one_alone(g.batch, samples):
+            samples += 1
         return samples, g.y_size[0]
 
     def raised(self, tensor: Tensor) -> Tensor:
@@ -60,6 +63,10 @@ class _OnRealConvolutions(Steps):
         """Whichever of x and y is wanted, from the other."""
         product = convolve_transposed if self.problem.wanted.x else convolve
         return product(input, weight, bias, self.real_geometry)
+
+
+def _leaves_one_alone(batch: int, samples: int) -> bool:
+    return (batch - 1) % even_share(batch, samples) == 0
 
 
 class Block(_OnRealConvolutions):

@@ -2,7 +2,7 @@
 
 import math
 
-from complextorch_fast.ops.conv.geometry import Geometry, Sizes
+from complextorch_fast.ops.conv.geometry import Geometry, Sizes, even_share
 from complextorch_fast.ops.conv.problem import Conv
 from complextorch_fast.ops.conv.steps import Steps, fitting
 from complextorch_fast.ops.conv.windows import Windows
@@ -25,8 +25,7 @@ class Tiled(Steps):
         tiles = max(fitting(self.budget, per_tile), 2 * min(g.x_width, g.y_width))
         first, *others = g.tile_counts(self.lengths)
         strips = fitting(tiles, math.prod(others))
-        cuts = -(-first // strips)
-        return fitting(strips, first), -(-first // cuts) * self.outputs[0]
+        return fitting(strips, first), even_share(first, strips) * self.outputs[0]
 
     def x_tiles(self, g: Geometry) -> Windows:
         steps = tuple(outputs * stride for outputs, stride in zip(self.outputs, g.stride, strict=True))

@@ -39,6 +39,12 @@ def is_too_deep_for_channels_last(g: Geometry, last: bool) -> bool:
     return max(g.x_width, g.y_width) > 160 and g.taps > 1 and (g.rank == 1 or not last)
 
 
+def is_slow_on_one_sample(g: Geometry, parts: int) -> bool:
+    """torch keeps one small sample from oneDNN, and in 3-D it leaves the width out of that size."""
+    is_small = parts * g.x_channels * math.prod(g.x_size[:2]) <= 20480
+    return g.groups == 1 and g.rank > 1 and min(g.kernel[-2:]) <= 3 and is_small
+
+
 def convolve(x: Tensor, weight: Tensor, bias: Tensor | None, g: Geometry) -> Tensor:
     if _skips_points(g):
         return convolve(x[_used_points(g)], weight, bias, _unstrided(g))

@@ -11,7 +11,7 @@ from complextorch_fast.runtime import paths
 from complextorch_fast.runtime.checks import require, require_tensor
 from complextorch_fast.runtime.operator import may_be_skipped
 from complextorch_fast.runtime.precision import autocast_dtype, promote
-from complextorch_fast.runtime.views import by_parts, reshaped, transposed
+from complextorch_fast.runtime.views import by_parts, conjugated, reshaped, transposed
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -73,7 +73,7 @@ def bilinear(
             f"input1 and input2 differ in batch shape: {input1.shape[:-1]}, {input2.shape[:-1]}"
         )
     require("bias", bias, shape=(outputs,), dtype=weight.dtype, device=weight.device)
-    input1 = input1.conj() if conjugate else input1
+    input1 = conjugated(input1) if conjugate else input1
     # Of the two orders of summation, take the one with the smaller intermediate.
     if second <= outputs:
         return linear((_with_axis(input1, -1) * _with_axis(input2, -2)).flatten(-2), weight.flatten(1), bias)
