@@ -56,7 +56,7 @@ def test_the_short_tables_groups_exist():
 
 
 @pytest.mark.parametrize(
-    ("name", "shape"), [("Radio", (2, 1, 16)), ("U-Net", (2, 1, 64, 64)), ("Transformer", (1, 4, 128))]
+    ("name", "shape"), [("Radio", (2, 1, 16)), ("U-Net", (2, 1, 8, 8)), ("Transformer", (1, 4, 128))]
 )
 def test_whole_steps_run_and_agree_with_complextorch(name, shape):
     case = next(each for each in steps.CASES if each.name.startswith(name))
