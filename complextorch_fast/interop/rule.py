@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from complextorch_fast.interop.inspection import class_of, customisation, path_of
+from complextorch_fast.runtime.checks import COMPLEX_DTYPES
 
-COMPLEX = (torch.complex64, torch.complex128)
 Takes = Callable[..., bool]
 
 
 def is_complex(layer: Any, *inputs: Tensor) -> bool:
-    return inputs[0].dtype in COMPLEX
+    return inputs[0].dtype in COMPLEX_DTYPES
 
 
 def is_single_precision(layer: Any, input: Tensor) -> bool:
@@ -22,7 +22,7 @@ def is_single_precision(layer: Any, input: Tensor) -> bool:
 
 
 def has_rank(*ranks: int) -> Takes:
-    return lambda layer, input: input.dtype in COMPLEX and input.dim() in ranks
+    return lambda layer, input: input.dtype in COMPLEX_DTYPES and input.dim() in ranks
 
 
 def has_precision(input: Tensor, state: Tensor | None) -> bool:
@@ -40,7 +40,11 @@ def matches_weight(layer: Any, input: Tensor) -> bool:
 
 def are_complex(layer: Any, first: Tensor, second: Tensor) -> bool:
     """And alike but for the last axis."""
-    return first.dtype in COMPLEX and first.dtype == second.dtype and first.shape[:-1] == second.shape[:-1]
+    return (
+        first.dtype in COMPLEX_DTYPES
+        and first.dtype == second.dtype
+        and first.shape[:-1] == second.shape[:-1]
+    )
 
 
 def are_alike(layer: Any, input: Tensor, target: Tensor) -> bool:

@@ -13,6 +13,7 @@ from complextorch_fast.ops.shortcuts import is_tiny
 from complextorch_fast.runtime.layout import dense, empty
 from complextorch_fast.runtime.modes import is_onnx_export, is_traced, is_transformed
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
+from complextorch_fast.runtime.precision import real_dtype
 from complextorch_fast.runtime.views import as_real
 
 
@@ -78,13 +79,14 @@ def polar(input: Tensor) -> tuple[Tensor, Tensor]:
     return _polar(input)
 
 
-def _plane(like: Tensor) -> Tensor:
-    return torch.empty_like(like, dtype=like.dtype.to_real())
+def real_like(like: Tensor) -> Tensor:
+    """An uninitialised real tensor of the same shape, layout and precision."""
+    return torch.empty_like(like, dtype=real_dtype(like))
 
 
 def _planes(input: Tensor) -> tuple[Tensor, Tensor]:
     real, imag = torch.view_as_real(input).unbind(-1)
-    return _plane(input).copy_(real), _plane(input).copy_(imag)
+    return real_like(input).copy_(real), real_like(input).copy_(imag)
 
 
 @Operator
@@ -94,7 +96,7 @@ def _parts(input: Complex) -> tuple[Tensor, Tensor]:
 
 @_parts.fake
 def _(input: Complex) -> tuple[Tensor, Tensor]:
-    return _plane(input), _plane(input)
+    return real_like(input), real_like(input)
 
 
 _parts.formula(lambda input: tuple(part.clone() for part in input.unbind(-1)))
@@ -108,14 +110,14 @@ def _(call: Call, real: Tensor | None, imag: Tensor | None) -> Gradients:
 @Operator
 def _phasor(input: Complex) -> tuple[Tensor, Tensor, Tensor]:
     real, imag = _planes(input)
-    modulus = torch.hypot(real, imag, out=_plane(input))
+    modulus = torch.hypot(real, imag, out=real_like(input))
     divisor = _or_one(modulus)
     return modulus, real.div_(divisor), imag.div_(divisor)
 
 
 @_phasor.fake
 def _(input: Complex) -> tuple[Tensor, Tensor, Tensor]:
-    return _plane(input), _plane(input), _plane(input)
+    return real_like(input), real_like(input), real_like(input)
 
 
 @_phasor.formula
@@ -134,12 +136,12 @@ def _(call: Call, *grads: Tensor | None) -> Gradients:
 @Operator
 def _polar(input: Complex) -> tuple[Tensor, Tensor]:
     real, imag = _planes(input)
-    return torch.hypot(real, imag, out=_plane(input)), imag.atan2_(real)
+    return torch.hypot(real, imag, out=real_like(input)), imag.atan2_(real)
 
 
 @_polar.fake
 def _(input: Complex) -> tuple[Tensor, Tensor]:
-    return _plane(input), _plane(input)
+    return real_like(input), real_like(input)
 
 
 @_polar.formula

@@ -25,6 +25,11 @@ def prefers_onednn(input: Tensor) -> bool:
     return has_onednn(input) and blas_is_narrow()
 
 
+def onednn_product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
+    """``a @ b + bias`` of real matrices."""
+    return torch.ops.mkldnn._linear_pointwise(a, b.mT, bias, "none", [], "")
+
+
 @functools.cache
 def multiplies_in(half: torch.dtype) -> bool:
     """Whether oneDNN has kernels for this 16-bit type here. torch's others are up to 30 times slower."""

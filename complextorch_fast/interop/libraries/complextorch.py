@@ -12,7 +12,6 @@ from complextorch_fast import nn
 from complextorch_fast.interop.inspection import class_of, path_of
 from complextorch_fast.interop.libraries import shared
 from complextorch_fast.interop.rule import (
-    COMPLEX,
     Rule,
     are_alike,
     are_complex,
@@ -23,6 +22,7 @@ from complextorch_fast.interop.rule import (
 )
 from complextorch_fast.nn import functional as F
 from complextorch_fast.nn.normalization.batch import BatchNorm
+from complextorch_fast.runtime.checks import COMPLEX_DTYPES
 
 _ROOT = "complextorch.nn.modules"
 _RANKS = (1, 2, 3)
@@ -55,7 +55,7 @@ def _modrelu(layer: Any, input: Tensor) -> Tensor:
 
 
 def _has_one_bias(layer: Any, input: Tensor) -> bool:
-    return input.dtype in COMPLEX and layer.activation_mag.bias.dim() == 0
+    return input.dtype in COMPLEX_DTYPES and layer.activation_mag.bias.dim() == 0
 
 
 def _any_polar_obstacle(layer: Any) -> str | None:
@@ -137,7 +137,7 @@ def _attention_obstacle(layer: Any) -> str | None:
 
 def _attention_takes(layer: Any, q: Tensor, k: Tensor, v: Tensor) -> bool:
     is_scalar = not isinstance(layer.temperature, Tensor) or layer.temperature.numel() == 1
-    return is_scalar and all(each.dtype in COMPLEX and each.dim() >= 2 for each in (q, k, v))
+    return is_scalar and all(each.dtype in COMPLEX_DTYPES and each.dim() >= 2 for each in (q, k, v))
 
 
 def _attention(layer: Any, q: Tensor, k: Tensor, v: Tensor) -> Tensor:

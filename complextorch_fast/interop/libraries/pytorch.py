@@ -6,8 +6,9 @@ from torch import Tensor
 
 from complextorch_fast import nn
 from complextorch_fast.interop.parameters import FromParts
-from complextorch_fast.interop.rule import COMPLEX, Rule, are_complex
+from complextorch_fast.interop.rule import Rule, are_complex
 from complextorch_fast.nn import functional as F
+from complextorch_fast.runtime.checks import COMPLEX_DTYPES
 
 
 def _weight_is_not_complex(layer: Any) -> str | None:
@@ -15,7 +16,7 @@ def _weight_is_not_complex(layer: Any) -> str | None:
     parametrized = layer._modules.get("parametrizations") or {}
     tensors = [*layer.parameters(), *layer.buffers()]
     in_parts = "weight" in parametrized and isinstance(parametrized["weight"][0], FromParts)
-    if in_parts or any(each.dtype in COMPLEX for each in tensors):
+    if in_parts or any(each.dtype in COMPLEX_DTYPES for each in tensors):
         return None
     return "its weights are not complex64 or complex128"
 

@@ -12,6 +12,7 @@ from complextorch_fast.nn import foreign
 from complextorch_fast.nn import functional as F
 from complextorch_fast.ops.shortcuts import is_tiny
 from complextorch_fast.runtime.paths import record
+from complextorch_fast.runtime.precision import real_dtype
 
 _WINDOW = ("kernel_size", "stride", "padding", "dilation", "output_padding", "groups")
 _CONVOLUTIONS = {
@@ -149,7 +150,7 @@ def batch_norm(
     With ``k = n / (n - 1)``, it whitens by ``k V + eps I`` if ``unbiased``, and else by ``V + eps I``.
     If ``tracked``, it also returns the complex mean, and ``k V + eps I`` or ``k (V + eps I)`` as (2, 2, C).
     """
-    real = torch.float32 if input.dtype == torch.complex64 else torch.float64
+    real = real_dtype(input)
     weight = None if layer.weight is None else foreign.matrices(layer.weight)
     bias = None if layer.bias is None else foreign.pairs(layer.bias).to(real)
     function: Any = F.batch_norm_crelu if crelu else F.batch_norm

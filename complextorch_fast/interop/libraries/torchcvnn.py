@@ -8,9 +8,10 @@ from torch import Tensor
 
 from complextorch_fast import nn
 from complextorch_fast.interop.libraries import shared
-from complextorch_fast.interop.rule import COMPLEX, Rule, are_alike, has_rank, stock
+from complextorch_fast.interop.rule import Rule, are_alike, has_rank, stock
 from complextorch_fast.nn import foreign
 from complextorch_fast.nn import functional as F
+from complextorch_fast.runtime.checks import COMPLEX_DTYPES
 
 _ROOT = "torchcvnn.nn.modules"
 
@@ -57,7 +58,7 @@ def _dropout2d(layer: Any, input: Tensor) -> Tensor:
 
 
 def _attention_takes(layer: Any, *inputs: Tensor) -> bool:
-    return all(each.dtype in COMPLEX and each.dim() == 3 for each in inputs)
+    return all(each.dtype in COMPLEX_DTYPES and each.dim() == 3 for each in inputs)
 
 
 def _attention(

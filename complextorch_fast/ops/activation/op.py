@@ -13,6 +13,7 @@ from complextorch_fast.ops.activation import kernel, portable
 from complextorch_fast.ops.activation.arrangement import Arrangement
 from complextorch_fast.ops.activation.formulas import FORMULAS
 from complextorch_fast.ops.formulas import backward_of, precise, pullback
+from complextorch_fast.ops.planes import real_like
 from complextorch_fast.runtime.backends import TRITON
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
 from complextorch_fast.runtime.paths import takes_kernel
@@ -58,10 +59,6 @@ def _zero_sums(input: Tensor, parameters: Tensor | None, summed: bool) -> Tensor
     return input.new_zeros(shape, dtype=real_dtype(input))
 
 
-def _real_like(input: Tensor) -> Tensor:
-    return torch.empty_like(input, dtype=real_dtype(input))
-
-
 @Operator
 def activation(input: Complex, parameters: Tensor | None, name: str, constants: Sequence[float]) -> Complex:
     return _forward(name, input, torch.empty_like(input), parameters, *constants)
@@ -82,7 +79,7 @@ def _activation_backward(
 @Operator
 def modulus(input: Complex) -> Tensor:
     """The one activation with a real output."""
-    return _forward("mod", input, _real_like(input), None)
+    return _forward("mod", input, real_like(input), None)
 
 
 @Operator
@@ -91,7 +88,7 @@ def _modulus_backward(input: Complex, grad: Tensor) -> Complex:
 
 
 activation.fake(lambda input, *_: torch.empty_like(input))
-modulus.fake(_real_like)
+modulus.fake(real_like)
 _modulus_backward.fake(lambda input, _: torch.empty_like(input))
 _activation_backward.fake(
     lambda input, grad, parameters, name, constants, summed: (

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from complextorch_fast.ops.attention.problem import Attention
-from complextorch_fast.runtime.cpu import prefers_onednn
+from complextorch_fast.runtime.cpu import onednn_product, prefers_onednn
 
 Heads = tuple[slice, slice]
 
@@ -86,14 +86,14 @@ class Tiling:
             flat = torch.bmm(self._by_head(tile), matrices)
             return flat.view(batch, heads, parts, rows, columns).permute(2, 0, 1, 3, 4)
         left = self.stored(tile).reshape(parts * rows, groups * inner)
-        flat = _onednn_product(left, matrices[0]) if groups == 1 else _grouped_product(left, matrices)
+        flat = onednn_product(left, matrices[0]) if groups == 1 else _grouped_product(left, matrices)
         return flat.view(parts, rows, batch, heads, columns).permute(0, 2, 3, 1, 4)
 
     def add_transposed_product(self, total: Tensor | None, tile: Tensor, stacked: Tensor) -> Tensor:
         """``total + tile^T @ stacked``, summed over parts and queries, as (batch * head, key, column)."""
         left, right = self._by_head(tile), self._by_head(stacked)
         if self._onednn and len(left) == 1:
-            term = _onednn_product(right.mT.contiguous()[0], left[0]).T[None]
+            term = onednn_product(right.mT.contiguous()[0], left[0]).T[None]
         else:
             term = torch.bmm(left.mT, right)
         if total is None:
@@ -120,10 +120,6 @@ def real_matrices(tokens: Tensor, factor: float) -> Tensor:
     parts = torch.view_as_real(tokens)
     parts = parts.contiguous() if factor == 1 else torch.mul(parts, factor, out=parts.new_empty(parts.shape))
     return parts.view(-1, tokens.shape[2], 2 * tokens.shape[3])
-
-
-def _onednn_product(a: Tensor, b: Tensor) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "")
 
 
 def _grouped_product(left: Tensor, matrices: Tensor) -> Tensor:

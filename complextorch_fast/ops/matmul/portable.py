@@ -5,7 +5,7 @@ from torch import Tensor
 
 from complextorch_fast.ops import forms
 from complextorch_fast.ops.matmul.problem import Matmul, is_row_major
-from complextorch_fast.runtime.cpu import prefers_onednn
+from complextorch_fast.runtime.cpu import onednn_product, prefers_onednn
 from complextorch_fast.runtime.views import as_real
 
 # Below this many multiplications, a oneDNN call costs more than it saves.
@@ -96,13 +96,9 @@ def _real_product(
         and prefers_onednn(a)
     ):
         if a.dim() == 2:
-            return _onednn_product(a, b, bias)
+            return onednn_product(a, b, bias)
         output = a.new_empty(*a.shape[:-1], b.shape[-1])
         for entry, left, right in zip(output, a, b, strict=True):
-            entry.copy_(_onednn_product(left, right, bias))
+            entry.copy_(onednn_product(left, right, bias))
         return output
     return native(Matmul(a, b, bias))
-
-
-def _onednn_product(a: Tensor, b: Tensor, bias: Tensor | None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(a, b.mT, bias, "none", [], "")

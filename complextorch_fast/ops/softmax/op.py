@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from complextorch_fast.ops.formulas import backward_of
+from complextorch_fast.ops.planes import real_like
 from complextorch_fast.ops.softmax import formula, kernel, portable
 from complextorch_fast.ops.softmax.passes import Pass
 from complextorch_fast.runtime.backends import CUDA
 from complextorch_fast.runtime.operator import Call, Complex, Gradients, Operator
 from complextorch_fast.runtime.paths import takes_kernel
-from complextorch_fast.runtime.precision import real_dtype
 
 
 def _run(
@@ -34,10 +34,6 @@ def _run(
     return result
 
 
-def _real_like(input: Tensor) -> Tensor:
-    return torch.empty_like(input, dtype=real_dtype(input))
-
-
 @Operator
 def _split_softmax(input: Complex, mask: Tensor | None, dim: int) -> Complex:
     return _run(Pass.SPLIT, dim, torch.empty_like(input), input, None, mask)
@@ -50,7 +46,7 @@ def _phase_softmax(input: Complex, mask: Tensor | None, dim: int) -> Complex:
 
 @Operator
 def _magnitude_softmax(input: Complex, mask: Tensor | None, dim: int) -> Tensor:
-    return _run(Pass.MAGNITUDE, dim, _real_like(input), input, None, mask)
+    return _run(Pass.MAGNITUDE, dim, real_like(input), input, None, mask)
 
 
 @Operator
@@ -70,7 +66,7 @@ def _magnitude_softmax_backward(input: Complex, grad: Tensor, mask: Tensor | Non
 
 OPS = {"split": _split_softmax, "phase": _phase_softmax, "magnitude": _magnitude_softmax}
 
-_magnitude_softmax.fake(lambda input, *_: _real_like(input))
+_magnitude_softmax.fake(lambda input, *_: real_like(input))
 for _op in (
     _split_softmax,
     _phase_softmax,

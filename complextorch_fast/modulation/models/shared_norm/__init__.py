@@ -8,7 +8,7 @@ from torch import Tensor
 from complextorch_fast.modulation.models.shared_norm.op import shared_norm
 from complextorch_fast.nn.module import Module
 from complextorch_fast.nn.normalization.batch import FORMS
-from complextorch_fast.nn.normalization.state import check_input, next_momentum
+from complextorch_fast.nn.normalization.state import check_input, count_batch, next_momentum
 from complextorch_fast.runtime.checks import require
 from complextorch_fast.runtime.layout import channels_last
 from complextorch_fast.runtime.precision import real_dtype
@@ -37,5 +37,5 @@ class SharedBatchNorm(Module, torch.nn.BatchNorm1d):
             momentum = next_momentum(self)
             self.running_mean.lerp_(mean, momentum)
             self.running_var.lerp_((variance - self.eps) * (count / (count - 1)), momentum)
-            self.num_batches_tracked += 1
+            count_batch(self)
         return output
